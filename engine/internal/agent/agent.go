@@ -1,0 +1,87 @@
+// Package agent knows the Codex and Claude CLIs: how to start each so that it
+// loads nothing from a checkout, and how to read what it prints. It starts no
+// process itself.
+package agent
+
+import (
+	"encoding/json"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/sandbox"
+)
+
+// WorkDir is where a CLI starts. It is empty and lies outside the checkout,
+// because both CLIs load instructions and settings from where they start.
+const WorkDir = sandbox.Home + "/work"
+
+// A Run is one call of a CLI.
+type Run struct {
+	Model, Effort string
+	Schema        json.RawMessage
+	// InnerSandbox turns on the CLI's own sandbox, as a second layer.
+	InnerSandbox bool
+}
+
+// A Command is how to start a CLI in a sandbox.
+type Command struct {
+	Args  []string // after the program
+	Env   []string
+	Files []sandbox.File
+	Stdin string
+}
+
+// A CLI is one provider's command line program.
+type CLI interface {
+	// Call starts a run. The prompt goes on standard input, which has no size
+	// limit, and must begin with our own text: Claude obeys a leading slash.
+	Call(run Run, prompt string) Command
+	// NewStream reads the output of one Call.
+	NewStream() Stream
+	// ListModels asks for the catalogue without inference.
+	ListModels() Command
+	// ParseModels reads the output of ListModels.
+	ParseModels(output []byte) (Catalogue, error)
+}
+
+// For returns a provider's CLI.
+func For(p modelapi.Provider) CLI {
+	if p == modelapi.Claude {
+		return claude{}
+	}
+	return codex{}
+}
+
+// A Stream follows a CLI's output. It skips lines that it does not know.
+type Stream interface {
+	// Read takes one line and says what happened in it.
+	Read(line []byte) []Event
+	// Outcome is nil until the CLI has said how the run ended. The exit status
+	// adds nothing: both CLIs can exit 0 after a failure.
+	Outcome() *Outcome
+}
+
+// An Outcome is an answer, not yet validated, or else the CLI's account of why
+// there is none.
+type Outcome struct {
+	Answer  []byte
+	Failure string
+	// BadAnswer says that the failure is the model's: it gave no answer that fits.
+	BadAnswer bool
+}
+
+// An Event is something to show while a call runs. Its text is the model's.
+type Event struct {
+	Kind EventKind
+	Text string
+}
+
+// An EventKind says what an Event's text is.
+type EventKind string
+
+// The kinds of event.
+const (
+	Said       EventKind = "say"    // the model's commentary
+	ToolCall   EventKind = "tool"   // a command that it runs
+	ToolResult EventKind = "result" // the command's output
+	Notice     EventKind = "notice" // the CLI's own warning, such as a retry
+)

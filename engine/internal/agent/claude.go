@@ -1,0 +1,149 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/minion-appliance/minion/internal/sandbox"
+)
+
+type claude struct{}
+
+func claudeCommand(stdin string, args ...string) Command {
+	return Command{
+		// Safe mode alone still applies a project's settings, which can run
+		// commands; the empty list of sources is what keeps them out.
+		Args: append([]string{
+			"--print", "--output-format", "stream-json", "--verbose",
+			"--safe-mode", "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands",
+		}, args...),
+		Env: []string{
+			"CLAUDE_CONFIG_DIR=" + sandbox.Home + "/.claude",
+			"ANTHROPIC_BASE_URL=http://" + sandbox.Address,
+			"ANTHROPIC_API_KEY=added-by-the-broker",
+			"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+			"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", // or "@path" in a description would inline that file
+			"CLAUDE_CODE_MAX_RETRIES=2",
+		},
+		Stdin: stdin,
+	}
+}
+
+func (claude) Call(run Run, prompt string) Command {
+	// Bash is the only tool, because the CLI's sandbox covers no other.
+	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q]}}}`,
+		run.InnerSandbox, sandbox.Temp)
+	command := claudeCommand(prompt, "--tools", "Bash", "--allowedTools", "Bash", "--permission-mode", "dontAsk",
+		"--settings", settings, "--model", run.Model, "--json-schema", string(run.Schema))
+	if run.Effort != "" {
+		command.Args = append(command.Args, "--effort", run.Effort)
+	}
+	return command
+}
+
+func (claude) ListModels() Command {
+	return claudeCommand(`{"type":"control_request","request_id":"models","request":{"subtype":"initialize"}}`+"\n",
+		"--input-format", "stream-json", "--no-session-persistence")
+}
+
+func (claude) ParseModels(output []byte) (Catalogue, error) {
+	var catalogue Catalogue
+	for line := range bytes.Lines(output) {
+		var e struct {
+			Response struct {
+				Response struct {
+					Models []struct {
+						Value, ResolvedModel  string
+						SupportedEffortLevels []string
+					}
+				}
+			}
+		}
+		if json.Unmarshal(line, &e) != nil {
+			continue
+		}
+		for _, m := range e.Response.Response.Models {
+			catalogue = append(catalogue, Model{ID: cmp.Or(m.ResolvedModel, m.Value), Alias: m.Value, Efforts: m.SupportedEffortLevels})
+		}
+	}
+	if len(catalogue) == 0 {
+		return nil, errors.New("claude listed no models when it was initialised")
+	}
+	return catalogue, nil
+}
+
+func (claude) NewStream() Stream { return &claudeStream{} }
+
+type claudeStream struct {
+	answerCall string // the ID of the tool call that carries the answer
+	outcome    *Outcome
+}
+
+func (s *claudeStream) Outcome() *Outcome { return s.outcome }
+
+type claudeLine struct {
+	Type, Subtype, Result string
+	Message               struct{ Content json.RawMessage }
+	Errors                []string
+	IsError               bool            `json:"is_error"`
+	TerminalReason        string          `json:"terminal_reason"`
+	Answer                json.RawMessage `json:"structured_output"`
+}
+
+func (s *claudeStream) Read(line []byte) []Event {
+	var e claudeLine
+	if json.Unmarshal(line, &e) != nil {
+		return nil
+	}
+	switch {
+	case e.Type == "result":
+		s.outcome = e.outcome()
+	case e.Type == "system" && e.Subtype == "api_retry":
+		return []Event{{Notice, "a request failed and is being retried"}}
+	case e.Type == "assistant" || e.Type == "user":
+		return s.blocks(e.Message.Content, e.Type == "assistant")
+	}
+	return nil
+}
+
+// outcome ignores the subtype, which is "success" for a failed request too.
+func (e claudeLine) outcome() *Outcome {
+	said := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.TerminalReason, e.Subtype, "the run failed")
+	switch {
+	case e.IsError || e.TerminalReason != "completed":
+		return &Outcome{Failure: said, BadAnswer: strings.Contains(e.Subtype, "structured_output")}
+	case len(e.Answer) == 0 || string(e.Answer) == "null":
+		return &Outcome{Failure: "the model answered in prose only: " + said, BadAnswer: true}
+	}
+	return &Outcome{Answer: e.Answer}
+}
+
+func (s *claudeStream) blocks(content json.RawMessage, fromModel bool) []Event {
+	var blocks []struct {
+		Type, ID, Name, Text string
+		ToolUseID            string `json:"tool_use_id"`
+		Input                struct{ Command string }
+		Content              json.RawMessage
+	}
+	_ = json.Unmarshal(content, &blocks) // what does not fit is left empty
+	var events []Event
+	for _, b := range blocks {
+		switch {
+		case b.Type == "text" && fromModel:
+			events = append(events, Event{Said, b.Text})
+		case b.Type == "tool_use" && b.Name == "StructuredOutput":
+			s.answerCall = b.ID
+		case b.Type == "tool_use":
+			events = append(events, Event{ToolCall, cmp.Or(b.Input.Command, b.Name)})
+		case b.Type == "tool_result" && b.ToolUseID != s.answerCall:
+			output := string(b.Content)
+			_ = json.Unmarshal(b.Content, &output) // a list of blocks is shown as it is
+			events = append(events, Event{ToolResult, output})
+		}
+	}
+	return events
+}

@@ -1,0 +1,212 @@
+// Package broker is the only way out of a sandbox: a reverse proxy to the model
+// provider that adds the key, checks each request and counts the tokens.
+//
+// Assume that the caller is hostile. Commands that the model runs can reach the
+// broker just as the CLI can.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+const (
+	maxRequestBytes = 32 << 20 // the providers' own limit
+	// maxInFlight bounds the broker's memory, and how far a budget is overshot.
+	maxInFlight = 4
+	// drainTime is how long a response is read for its token count once the
+	// caller has gone.
+	drainTime = 10 * time.Second
+)
+
+// An Upstream is a provider's endpoint and the operator's terms for it.
+type Upstream struct {
+	Provider modelapi.Provider
+	// BaseURL is as the provider's SDK takes it: OpenAI's ends in /v1, and
+	// Anthropic's does not.
+	BaseURL string
+	Key     string
+	// AllowFields and AllowKinds extend what a request may contain.
+	AllowFields, AllowKinds []string
+}
+
+// A Grant is what one call may use.
+type Grant struct {
+	Upstream
+	Model  string
+	Budget int64 // in the unit of [modelapi.Usage.Charge]
+
+	// Metered is told of each response that may have cost something. If it
+	// fails, the call is halted.
+	Metered func(modelapi.Usage) error
+	// Progress is told when the provider sends output.
+	Progress func()
+	// Refused is told why a request was not forwarded.
+	Refused func(reason string)
+	// Halt is told why the call cannot go on. Nothing is forwarded after it.
+	Halt func(error)
+}
+
+// Reasons for a halt.
+var (
+	ErrBudget      = errors.New("the token budget is used up")
+	ErrUnavailable = errors.New("the provider turned the call away")
+)
+
+// A Receipt says what a call did at the provider.
+type Receipt struct {
+	Usage modelapi.Usage
+	// Reached says that the provider may have worked on a request. If it is
+	// false, the call certainly cost nothing.
+	Reached bool
+	// TurnedAway is the last reason for which the provider could not be
+	// connected to or would not serve, and RetryAfter how long it asked for.
+	TurnedAway string
+	RetryAfter time.Duration
+	// Refusal is why the broker last refused a request.
+	Refusal string
+}
+
+// A Call is the broker for one journalled call. It is the HTTP handler that the
+// call's sandbox reaches.
+type Call struct {
+	grant     Grant
+	rules     rules
+	transport http.RoundTripper
+	slots     chan struct{}
+	active    sync.WaitGroup
+	gone      context.Context // done once the call is closed
+	leave     context.CancelFunc
+
+	mu      sync.Mutex
+	halted  error
+	receipt Receipt
+}
+
+var errClosed = errors.New("the call is over")
+
+// Open starts brokering a call. Its intent must be in the journal already.
+func Open(grant Grant, transport http.RoundTripper) *Call {
+	c := &Call{grant: grant, rules: rulesFor(grant), transport: transport, slots: make(chan struct{}, maxInFlight)}
+	c.gone, c.leave = context.WithCancel(context.Background())
+	return c
+}
+
+// NewTransport returns the transport for reaching providers.
+func NewTransport() http.RoundTripper {
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = 16
+	return transport
+}
+
+// Close stops forwarding, waits for the responses in flight to be metered, and
+// returns the final receipt.
+func (c *Call) Close() Receipt {
+	c.mu.Lock()
+	c.halted = errClosed
+	c.mu.Unlock()
+	c.leave()
+	c.active.Wait()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.receipt
+}
+
+func (c *Call) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !c.enter() {
+		modelapi.Refuse(w, http.StatusBadRequest, "minion: "+errClosed.Error())
+		return
+	}
+	defer c.active.Done()
+	if route := c.grant.Provider.Route(); r.Method != http.MethodPost || r.URL.Path != route {
+		c.refuse(w, http.StatusNotFound, fmt.Errorf("only POST %s is allowed", route))
+		return
+	}
+	select {
+	case c.slots <- struct{}{}:
+		defer func() { <-c.slots }()
+	case <-r.Context().Done():
+		return
+	}
+	body, err := readBody(w, r)
+	if err == nil {
+		err = c.rules.check(body)
+	}
+	if err == nil {
+		err = c.admit()
+	}
+	if err != nil {
+		c.refuse(w, http.StatusBadRequest, err)
+		return
+	}
+	c.forward(w, r, body)
+}
+
+func (c *Call) enter() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if errors.Is(c.halted, errClosed) {
+		return false
+	}
+	c.active.Add(1)
+	return true
+}
+
+// admit says why no more may be spent, if that is so.
+func (c *Call) admit() error {
+	c.mu.Lock()
+	halted, spent := c.halted, c.receipt.Usage.Charge()
+	c.mu.Unlock()
+	if halted == nil && spent >= c.grant.Budget {
+		c.halt(ErrBudget)
+		return ErrBudget
+	}
+	return halted
+}
+
+func (c *Call) halt(reason error) {
+	c.mu.Lock()
+	if c.halted == nil {
+		c.halted = reason
+	}
+	c.mu.Unlock()
+	c.grant.Halt(reason)
+}
+
+func (c *Call) refuse(w http.ResponseWriter, status int, reason error) {
+	c.mu.Lock()
+	c.receipt.Refusal = reason.Error()
+	c.mu.Unlock()
+	c.grant.Refused(reason.Error())
+	modelapi.Refuse(w, status, "minion: "+reason.Error())
+}
+
+// charge records a request that the provider may have worked on.
+func (c *Call) charge(usage modelapi.Usage) {
+	c.mu.Lock()
+	c.receipt.Reached = true
+	c.receipt.Usage = c.receipt.Usage.Plus(usage)
+	c.mu.Unlock()
+	if err := c.grant.Metered(usage); err != nil {
+		c.halt(err)
+	}
+}
+
+// turnedAway records a request that the provider certainly did not work on.
+// If the call has cost nothing yet and a quick retry cannot help, it is halted,
+// so that the job waits in the queue and not in a sandbox.
+func (c *Call) turnedAway(why string, retryAfter time.Duration, lasting bool) {
+	c.mu.Lock()
+	c.receipt.TurnedAway, c.receipt.RetryAfter = why, retryAfter
+	reached := c.receipt.Reached
+	c.mu.Unlock()
+	if lasting && !reached {
+		c.halt(ErrUnavailable)
+	}
+}

@@ -1,0 +1,102 @@
+package broker
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// maxEventBytes bounds what is held of a response: one event, or the whole of
+// one that is not a stream.
+const maxEventBytes = 16 << 20
+
+// A meter finds the provider's token count in a response as it passes.
+type meter struct {
+	stream   bool
+	pending  []byte // the unfinished line
+	overlong bool   // the line was dropped
+	bytes    int
+
+	usage    modelapi.Usage
+	complete bool // the final count has been seen
+}
+
+// read takes the next bytes, and reports whether they are output rather than
+// a keep-alive.
+func (m *meter) read(chunk []byte) (output bool) {
+	m.bytes += len(chunk)
+	if !m.stream {
+		m.hold(chunk)
+		return len(bytes.TrimSpace(chunk)) > 0
+	}
+	for line := range bytes.Lines(chunk) {
+		m.hold(line)
+		if !bytes.HasSuffix(line, []byte("\n")) {
+			break
+		}
+		if data, ok := bytes.CutPrefix(m.pending, []byte("data:")); ok {
+			output = output || !isKeepAlive(data)
+			m.event(data)
+		}
+		m.pending, m.overlong = m.pending[:0], false
+	}
+	return output
+}
+
+func isKeepAlive(data []byte) bool {
+	return len(data) < 80 && (bytes.Contains(data, []byte(`"ping"`)) || bytes.Contains(data, []byte(`"keepalive"`)))
+}
+
+func (m *meter) hold(part []byte) {
+	if m.overlong = m.overlong || len(m.pending)+len(part) > maxEventBytes; m.overlong {
+		m.pending = m.pending[:0]
+	} else {
+		m.pending = append(m.pending, part...)
+	}
+}
+
+func (m *meter) event(data []byte) {
+	if !bytes.Contains(data, []byte(`"usage"`)) {
+		return
+	}
+	type counted struct{ Usage *modelapi.WireUsage }
+	var e struct {
+		counted
+		Message  counted // Anthropic's first event: the input, and a placeholder for the output
+		Response counted // OpenAI's last event
+	}
+	if json.Unmarshal(data, &e) != nil {
+		return
+	}
+	if first := e.Message.Usage; first != nil {
+		m.usage = first.Over(m.usage)
+	}
+	for _, last := range []*modelapi.WireUsage{e.Usage, e.Response.Usage} {
+		if last != nil && last.Output != nil {
+			m.usage, m.complete = last.Over(m.usage), true
+		}
+	}
+}
+
+// result is the count, or an estimate if the response gave no final one.
+func (m *meter) result(requestBytes int) modelapi.Usage {
+	if !m.complete {
+		m.event(bytes.TrimPrefix(m.pending, []byte("data:")))
+	}
+	if m.complete {
+		return m.usage
+	}
+	return estimate(requestBytes, m.bytes, m.usage)
+}
+
+// estimate fills in what known lacks, at four bytes a token. Streams carry
+// much framing, so it errs on the high side.
+func estimate(requestBytes, responseBytes int, known modelapi.Usage) modelapi.Usage {
+	if known.Total() == known.Output {
+		known.Input = int64(requestBytes / 4)
+	}
+	known.Output = max(known.Output, int64(responseBytes/4))
+	known.Incomplete = true
+	return known
+}

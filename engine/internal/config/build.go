@@ -1,0 +1,239 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/sandbox"
+)
+
+// DefaultAPIURL is github.com's.
+const DefaultAPIURL = "https://api.github.com/"
+
+var (
+	loginPattern    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}(\[bot\])?$`)
+	modelPattern    = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,127})?$`)
+	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+)
+
+// build checks the values of a decoded file and fills in the defaults.
+func (l *loader) build(f file) *Config {
+	runtimeKey := "max_runtime_minutes"
+	if f.MaxRuntimeMinutes == 0 {
+		runtimeKey, f.MaxRuntimeMinutes = "job_timeout_minutes", f.JobTimeoutMinutes
+	}
+	c := &Config{
+		File:              l.path,
+		BotLogin:          l.login("bot_login", f.BotLogin),
+		StateDir:          l.stateDir(f),
+		StartAt:           f.StartAt,
+		PollInterval:      time.Minute,
+		MaxConcurrentJobs: int(l.number("max_concurrent_jobs", f.MaxConcurrentJobs, 2, 1, 1024)),
+		MaxRuntime:        time.Minute * time.Duration(l.number(runtimeKey, f.MaxRuntimeMinutes, 240, 1, 1440)),
+		Inactivity:        time.Minute * time.Duration(l.number("inactivity_timeout_minutes", f.InactivityTimeoutMinutes, 10, 1, 240)),
+		PublicationGrace:  time.Second * time.Duration(l.number("publication_grace_seconds", f.PublicationGraceSeconds, 120, 1, 3600)),
+		MaxContextBytes:   int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 32<<10, 1, 64<<20)),
+		JobTokens:         l.number("budget.job_tokens", f.Budget.JobTokens, 5_000_000, 1, 1<<40),
+		GitHub:            l.github(f.GitHub),
+		Providers: map[modelapi.Provider]Provider{
+			modelapi.Codex:  l.provider(modelapi.Codex, f.Codex, "https://api.openai.com/v1"),
+			modelapi.Claude: l.provider(modelapi.Claude, f.Claude, "https://api.anthropic.com"),
+		},
+		Main:           l.role("main", cmp.Or(f.Main, string(modelapi.Codex)), "main_settings", f.MainSettings, f),
+		Commands:       l.commands(f.Commands),
+		AlwaysOnSkills: f.AlwaysOnSkills,
+	}
+	c.WorkDir = cmp.Or(l.place(f.WorkRoot), filepath.Join(c.StateDir, "work"))
+	if seconds := f.PollIntervalSeconds; seconds != nil {
+		c.PollInterval = time.Second * time.Duration(l.number("poll_interval_seconds", *seconds, 0, 0, 3600))
+	}
+	if f.AlwaysOnSkills == nil {
+		c.AlwaysOnSkills = []string{"builtin://anti-prompt-injection"}
+	}
+	c.Repositories = l.repositories(f.Repositories, c.Commands)
+	c.Sandbox = l.sandbox(f.Sandbox, c.PrivatePaths())
+	return c
+}
+
+// zeroMeansDefault lists the keys for which older files write 0 to mean "not set".
+var zeroMeansDefault = []string{
+	"max_runtime_minutes", "job_timeout_minutes", "inactivity_timeout_minutes", "publication_grace_seconds", "max_github_context_bytes",
+}
+
+func (l *loader) number(key string, value, fallback, least, most int64) int64 {
+	if _, written := l.doc.lines[key]; value == 0 && (!written || slices.Contains(zeroMeansDefault, key)) {
+		return fallback
+	}
+	if value < least || value > most {
+		l.fail(key, "must be from %d to %d", least, most)
+	}
+	return value
+}
+
+func choice[T ~string](l *loader, key, value string, choices ...T) T {
+	chosen := T(strings.ToLower(value))
+	if !slices.Contains(choices, chosen) {
+		l.fail(key, "cannot be %q; choose one of %s", value, strings.Trim(fmt.Sprintf("%q", choices), "[]"))
+	}
+	return chosen
+}
+
+func (l *loader) login(key, login string) string {
+	login = strings.TrimPrefix(strings.TrimSpace(login), "@")
+	if !loginPattern.MatchString(login) {
+		l.fail(key, "must be the login of a GitHub account")
+	}
+	return login
+}
+
+// place makes a path absolute, starting at the file's folder.
+func (l *loader) place(path string) string {
+	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	switch {
+	case path == "":
+		return ""
+	case filepath.IsAbs(path):
+		return filepath.Clean(path)
+	}
+	return filepath.Join(filepath.Dir(l.path), path)
+}
+
+func (l *loader) stateDir(f file) string {
+	if f.StatePath == "" {
+		return l.place(cmp.Or(f.StateDir, "var"))
+	}
+	dir := cmp.Or(l.place(f.StateDir), filepath.Dir(l.place(f.StatePath)))
+	l.warn("state_path", "names a file that is not read; the state is kept in %s", dir)
+	return dir
+}
+
+// endpoint checks a URL that is sent a secret.
+func (l *loader) endpoint(key, address string, plainOK bool) string {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+		l.fail(key, "must be a URL that starts with https://, with no user name or query")
+		return ""
+	}
+	if local := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback(); u.Scheme == "http" && !local {
+		if plainOK {
+			l.warn(key, "sends the key and your source unencrypted; use https://")
+		} else {
+			l.fail(key, "would send the token unencrypted; use https://")
+		}
+	}
+	return strings.TrimSuffix(u.String(), "/")
+}
+
+func (l *loader) github(f fileGitHub) GitHub {
+	api := l.endpoint("github.api_url", cmp.Or(f.APIURL, DefaultAPIURL), false) + "/"
+	token := l.secret("github.token", f.Token, f.TokenFile, "GH_TOKEN", "GITHUB_TOKEN")
+	if u, err := url.Parse(api); err == nil {
+		token.ghHost = strings.TrimPrefix(u.Host, "api.")
+	}
+	if api != DefaultAPIURL {
+		token.variables = append([]string{"GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}, token.variables...)
+	}
+	return GitHub{APIURL: api, Token: token}
+}
+
+func (l *loader) secret(key, inline, file string, variables ...string) Secret {
+	if inline != "" && file != "" {
+		l.fail(key+"_file", "and %s are both set; remove one", key)
+	}
+	return Secret{key: key, inline: inline, file: l.place(file), variables: variables}
+}
+
+func (l *loader) provider(p modelapi.Provider, f fileProvider, defaultURL string) Provider {
+	section := string(p)
+	if f.Effort != "" && f.ReasoningEffort != "" {
+		l.fail(section+".effort", "and %s.reasoning_effort are the same setting; remove one", section)
+	}
+	l.modelName(section+".model", f.Model)
+	l.modelName(section+".effort", f.Effort)
+	l.modelName(section+".reasoning_effort", f.ReasoningEffort)
+	if strings.ContainsAny(f.Command, `/\`) { // a bare name is looked up on PATH
+		f.Command = l.place(f.Command)
+	}
+	return Provider{
+		Key:     l.secret(section+".api_key", f.APIKey, f.APIKeyFile, p.KeyVariables()...),
+		BaseURL: l.endpoint(section+".base_url", cmp.Or(f.BaseURL, defaultURL), true),
+		Command: f.Command, UnlistedModel: f.UnlistedModel, AllowFields: f.AllowFields, AllowKinds: f.AllowKinds,
+	}
+}
+
+func (l *loader) modelName(key, name string) string {
+	if !modelPattern.MatchString(name) {
+		l.fail(key, "must be one word of letters, digits and punctuation such as . _ - : /")
+	}
+	return name
+}
+
+// role lays a role's own settings over those of its provider.
+func (l *loader) role(key, provider, settingsKey string, settings fileRole, f file) Role {
+	p, defaults := choice(l, key, provider, modelapi.Providers...), f.Codex
+	if p == modelapi.Claude {
+		defaults = f.Claude
+	}
+	r := Role{
+		Provider: p,
+		Model:    cmp.Or(l.modelName(settingsKey+".model", settings.Model), defaults.Model),
+		Effort:   strings.ToLower(cmp.Or(l.modelName(settingsKey+".effort", settings.Effort), defaults.Effort, defaults.ReasoningEffort)),
+	}
+	if defaults.UnlistedModel && r.Model == "" {
+		l.fail(string(p)+".unlisted_model", "needs %s.model to be set", p)
+	}
+	return r
+}
+
+// reservedPaths are places that a sandbox has its own version of, or that lead out of it.
+var reservedPaths = []string{"/proc", "/sys", "/dev", "/run/minion", "/opt/minion", "/checkout", sandbox.Home}
+
+func (l *loader) sandbox(f fileSandbox, private []string) Sandbox {
+	s := Sandbox{
+		Inner: choice(l, "sandbox.inner", cmp.Or(f.Inner, string(InnerAuto)), InnerAuto, InnerOn, InnerOff),
+		User:  cmp.Or(f.User, "nobody"),
+		Limits: sandbox.Limits{
+			Memory:    l.number("sandbox.memory_mib", f.MemoryMiB, 4<<10, 512, 1<<22) << 20,
+			Processes: int(l.number("sandbox.processes", f.Processes, 1024, 128, 1<<20)),
+			Disk:      l.number("sandbox.disk_mib", f.DiskMiB, 10<<10, 128, 1<<24) << 20,
+		},
+	}
+	for i, path := range f.ReadOnlyPaths {
+		key, path := element("sandbox.read_only_paths", i), l.place(path)
+		if path == "" || path == sandbox.Temp || path == "/etc" || slices.ContainsFunc(reservedPaths, func(r string) bool { return sandbox.Overlaps(path, r) }) {
+			l.fail(key, "cannot be %q, which a sandbox has its own version of; name the toolchain's folder", path)
+		} else if at := slices.IndexFunc(private, func(p string) bool { return sandbox.Overlaps(path, p) }); at >= 0 {
+			l.fail(key, "would show %s to the model; name a narrower folder, or move that", private[at])
+		}
+		s.ReadOnlyPaths = append(s.ReadOnlyPaths, path)
+	}
+	for i, dir := range f.Path {
+		if dir == "" || strings.Contains(dir, ":") {
+			l.fail(element("sandbox.path", i), "must be one folder")
+		}
+		s.Path = append(s.Path, l.place(dir))
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Env)) {
+		if key := "sandbox.env." + name; !variablePattern.MatchString(name) || strings.Contains(f.Env[name], "\x00") {
+			l.fail(key, "is not a valid environment variable")
+		} else if name == "PATH" || name == "HOME" || name == "TMPDIR" {
+			l.fail(key, "is set by minion; use sandbox.path to add to PATH")
+		}
+		s.Env = append(s.Env, name+"="+f.Env[name])
+	}
+	return s
+}

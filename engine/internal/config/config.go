@@ -1,0 +1,127 @@
+// Package config turns the operator's file, TOML or JSON, into a checked value
+// that is never changed afterwards. It reads no secret until one is asked for.
+package config
+
+import (
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/sandbox"
+)
+
+// A Config is a loaded file, with defaults filled in and paths made absolute.
+type Config struct {
+	File string
+	// Warnings name the keys that have no effect.
+	Warnings []string
+
+	BotLogin string
+	StateDir string
+	WorkDir  string
+	StartAt  time.Time // zero for the present
+
+	PollInterval      time.Duration // GitHub can lengthen it
+	MaxConcurrentJobs int
+	MaxRuntime        time.Duration
+	Inactivity        time.Duration
+	PublicationGrace  time.Duration
+	MaxContextBytes   int
+	JobTokens         int64
+
+	GitHub         GitHub
+	Main           Role
+	Providers      map[modelapi.Provider]Provider
+	Sandbox        Sandbox
+	Commands       map[string]Command
+	AlwaysOnSkills []string
+	Repositories   []Repository
+}
+
+// GitHub says where GitHub is and how to sign in.
+type GitHub struct {
+	APIURL string // ends in a slash
+	Token  Secret
+}
+
+// A Role is who does one part of a job. An empty model or effort is the default.
+type Role struct {
+	Provider      modelapi.Provider
+	Model, Effort string
+}
+
+// A Provider holds the settings of one CLI and its endpoint.
+type Provider struct {
+	Key                     Secret
+	BaseURL                 string
+	Command                 string
+	UnlistedModel           bool
+	AllowFields, AllowKinds []string
+}
+
+// Inner says whether the CLI's own sandbox is used inside ours.
+type Inner string
+
+// The choices for [Inner].
+const (
+	InnerAuto Inner = "auto"
+	InnerOn   Inner = "on"
+	InnerOff  Inner = "off"
+)
+
+// Sandbox holds what the operator adds to every sandbox, and its limits.
+type Sandbox struct {
+	Inner         Inner
+	User          string
+	ReadOnlyPaths []string
+	Path          []string
+	Env           []string // KEY=value
+	Limits        sandbox.Limits
+}
+
+// A Command maps a name that people type to an action.
+type Command struct {
+	Action        request.Action
+	Skills        []string
+	MinPermission request.Permission
+}
+
+// A Repository is one that the bot serves.
+type Repository struct {
+	Name string
+	request.Rule
+}
+
+// Repository finds a listed repository by its ID.
+func (c *Config) Repository(id int64) (Repository, bool) {
+	i := slices.IndexFunc(c.Repositories, func(r Repository) bool { return r.RepositoryID == id })
+	if i < 0 {
+		return Repository{}, false
+	}
+	return c.Repositories[i], true
+}
+
+// StoreDir is where the store lives.
+func (c *Config) StoreDir() string { return filepath.Join(c.StateDir, "store") }
+
+// Secrets lists every secret that the file can name.
+func (c *Config) Secrets() []Secret {
+	secrets := []Secret{c.GitHub.Token}
+	for _, p := range modelapi.Providers {
+		secrets = append(secrets, c.Providers[p].Key)
+	}
+	return secrets
+}
+
+// PrivatePaths lists what no sandbox may be shown.
+func (c *Config) PrivatePaths() []string {
+	paths := []string{c.File, c.StateDir, c.WorkDir}
+	for _, secret := range c.Secrets() {
+		if secret.file != "" {
+			paths = append(paths, secret.file)
+		}
+	}
+	return paths
+}

@@ -1,0 +1,111 @@
+package config
+
+import "time"
+
+// file is the configuration as it is written. The `key` tags are its public
+// names. A field of the type unused is accepted with a warning.
+type file struct {
+	BotLogin                 string    `key:"bot_login"`
+	StateDir                 string    `key:"state_dir"`
+	StatePath                string    `key:"state_path"`
+	WorkRoot                 string    `key:"work_root"`
+	StartAt                  time.Time `key:"start_at"`
+	Main                     string    `key:"main"`
+	MainSettings             fileRole  `key:"main_settings"`
+	PollIntervalSeconds      *int64    `key:"poll_interval_seconds"`
+	MaxConcurrentJobs        int64     `key:"max_concurrent_jobs"`
+	MaxRuntimeMinutes        int64     `key:"max_runtime_minutes"`
+	JobTimeoutMinutes        int64     `key:"job_timeout_minutes"`
+	InactivityTimeoutMinutes int64     `key:"inactivity_timeout_minutes"`
+	PublicationGraceSeconds  int64     `key:"publication_grace_seconds"`
+	MaxGitHubContextBytes    int64     `key:"max_github_context_bytes"`
+
+	GitHub         fileGitHub             `key:"github"`
+	Codex          fileProvider           `key:"codex"`
+	Claude         fileProvider           `key:"claude"`
+	Budget         fileBudget             `key:"budget"`
+	Sandbox        fileSandbox            `key:"sandbox"`
+	Commands       map[string]fileCommand `key:"commands"`
+	AlwaysOnSkills []string               `key:"always_on_skills"`
+	Repositories   []fileRepository       `key:"repositories"`
+
+	Adversarial        unused `key:"adversarial" why:"this version has no critic"`
+	CriticSettings     unused `key:"critic_settings" why:"this version has no critic"`
+	CriticStopping     unused `key:"critic_stopping" why:"this version has no critic"`
+	CleanReviews       unused `key:"clean_reviews" why:"this version has no critic"`
+	InvitationOwners   unused `key:"invitation_owners" why:"this version accepts no invitations"`
+	InvitationOwnerIDs unused `key:"invitation_owner_ids" why:"this version accepts no invitations"`
+	Admin              unused `key:"admin" why:"this version has no dashboard"`
+	RemoteExecutor     unused `key:"remote_executor" why:"this version runs every job on this host"`
+	Policies           unused `key:"policies" why:"this version asks no policies"`
+	WorkRootMaxBytes   unused `key:"work_root_max_bytes" why:"sandbox.disk_mib bounds each job"`
+}
+
+type fileRole struct {
+	Model  string `key:"model"`
+	Effort string `key:"effort"`
+}
+
+type fileGitHub struct {
+	APIURL    string `key:"api_url"`
+	Token     string `key:"token"`
+	TokenFile string `key:"token_file"`
+}
+
+type fileProvider struct {
+	APIKey          string   `key:"api_key"`
+	APIKeyFile      string   `key:"api_key_file"`
+	Model           string   `key:"model"`
+	Effort          string   `key:"effort"`
+	ReasoningEffort string   `key:"reasoning_effort"`
+	UnlistedModel   bool     `key:"unlisted_model"`
+	BaseURL         string   `key:"base_url"`
+	Command         string   `key:"command"`
+	AllowFields     []string `key:"allow_fields"`
+	AllowKinds      []string `key:"allow_kinds"`
+
+	AllowAllUnixSockets unused `key:"allow_all_unix_sockets" why:"a sandbox sees no socket of the host"`
+}
+
+type fileBudget struct {
+	JobTokens int64 `key:"job_tokens"`
+}
+
+type fileSandbox struct {
+	Inner         string            `key:"inner"`
+	User          string            `key:"user"`
+	ReadOnlyPaths []string          `key:"read_only_paths"`
+	Path          []string          `key:"path"`
+	Env           map[string]string `key:"env"`
+	MemoryMiB     int64             `key:"memory_mib"`
+	Processes     int64             `key:"processes"`
+	DiskMiB       int64             `key:"disk_mib"`
+}
+
+type fileCommand struct {
+	Action        string   `key:"action"`
+	Skills        []string `key:"skills"`
+	MinPermission string   `key:"min_permission"`
+}
+
+type fileRepository struct {
+	Name            string   `key:"name"`
+	ID              int64    `key:"id"`
+	OwnerID         int64    `key:"owner_id"`
+	Actions         []string `key:"actions"`
+	AllowedActors   []string `key:"allowed_actors"`
+	AllowedActorIDs pins     `key:"allowed_actor_ids"`
+	DenyAllActors   bool     `key:"deny_all_actors"`
+
+	Checks       unused `key:"checks" why:"this version makes no fixes"`
+	CleanReviews unused `key:"clean_reviews" why:"this version has no critic"`
+}
+
+// unused takes any value.
+type unused struct{}
+
+// pins gives logins their numeric IDs: by name, or as a list in the logins' order.
+type pins struct {
+	byLogin map[string]int64
+	inOrder []int64
+}

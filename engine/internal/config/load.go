@@ -1,0 +1,123 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+const systemFile = "/etc/minion/minion.toml"
+
+// UserFile is where a new configuration goes: $MINION_CONFIG, or else the XDG folder.
+func UserFile() (string, error) {
+	if named := os.Getenv("MINION_CONFIG"); named != "" {
+		return named, nil
+	}
+	dir, err := os.UserConfigDir()
+	if err != nil || !filepath.IsAbs(dir) {
+		return "", errors.New("there is no configuration folder, since HOME is not an absolute path; pass --config FILE")
+	}
+	return filepath.Join(dir, "minion", "minion.toml"), nil
+}
+
+// Locate returns the file to use if none is named. It never looks in the
+// current folder, which may be someone else's checkout.
+func Locate() (string, error) {
+	user, err := UserFile()
+	if os.Getenv("MINION_CONFIG") == "" && !exists(user) && exists(systemFile) {
+		return systemFile, nil
+	}
+	return user, err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// Load reads and checks a file. The error has a line for each problem.
+func Load(path string) (*Config, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there is no configuration at %s; run `minion init`, or pass --config FILE", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	return Parse(path, data)
+}
+
+// Parse checks data as if it were the file at an absolute path.
+func Parse(path string, data []byte) (*Config, error) {
+	doc, err := parse(asUTF8(data))
+	if problem, ok := errors.AsType[*syntaxError](err); ok {
+		return nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.Line(problem.cause, 200))
+	}
+	l := &loader{path: path, doc: doc}
+	var f file
+	l.decode("", doc.tree, reflect.ValueOf(&f).Elem())
+	var c *Config
+	if len(l.errors) == 0 { // a value that was not read would only add "is missing"
+		c = l.build(f)
+	}
+	if len(l.errors) > 0 {
+		return nil, errors.New(strings.Join(l.report(l.errors), "\n"))
+	}
+	c.Warnings = l.report(l.warnings)
+	return c, nil
+}
+
+// asUTF8 drops a byte order mark, and converts the UTF-16 that PowerShell writes.
+func asUTF8(data []byte) []byte {
+	converted, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return data
+	}
+	return converted
+}
+
+// A loader gathers what is wrong with one file.
+type loader struct {
+	path             string
+	doc              document
+	errors, warnings []remark
+}
+
+type remark struct {
+	line int
+	text string
+}
+
+func (l *loader) remark(key, format string, args []any) remark {
+	return remark{l.doc.line(key), text.Visible(key + " " + fmt.Sprintf(format, args...))}
+}
+
+func (l *loader) fail(key, format string, args ...any) {
+	l.errors = append(l.errors, l.remark(key, format, args))
+}
+
+func (l *loader) warn(key, format string, args ...any) {
+	l.warnings = append(l.warnings, l.remark(key, format, args))
+}
+
+func (l *loader) report(remarks []remark) (lines []string) {
+	slices.SortFunc(remarks, func(a, b remark) int { return cmp.Or(a.line-b.line, strings.Compare(a.text, b.text)) })
+	for _, r := range remarks {
+		lines = append(lines, fmt.Sprintf("%s:%d: %s", l.path, r.line, r.text))
+	}
+	return lines
+}

@@ -1,0 +1,116 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/request"
+)
+
+var commandPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
+
+var defaultCommands = map[string]fileCommand{
+	"review":         {Action: string(request.Review)},
+	"fix":            {Action: string(request.Fix)},
+	"audit":          {Action: string(request.Reply)},
+	"security-audit": {Action: string(request.SecurityAudit)},
+}
+
+func (l *loader) commands(written map[string]fileCommand) map[string]Command {
+	if written == nil {
+		written = defaultCommands
+	}
+	commands := map[string]Command{}
+	for typed, f := range written {
+		key, name := "commands."+typed, strings.ToLower(typed)
+		if _, repeated := commands[name]; repeated || !commandPattern.MatchString(name) {
+			l.fail(key, "must be one word of letters, digits and hyphens, and differ from the others by more than letter case")
+		}
+		commands[name] = Command{
+			Action:        choice(l, key+".action", cmp.Or(f.Action, defaultCommands[name].Action), request.Actions...),
+			Skills:        f.Skills,
+			MinPermission: choice(l, key+".min_permission", cmp.Or(f.MinPermission, string(request.Write)), request.Writers...),
+		}
+	}
+	return commands
+}
+
+func (l *loader) repositories(written []fileRepository, commands map[string]Command) (all []Repository) {
+	names, ids := map[string]bool{}, map[int64]bool{}
+	for i, f := range written {
+		key := element("repositories", i)
+		r := Repository{Name: strings.TrimSpace(f.Name), Rule: request.Rule{
+			RepositoryID: f.ID, OwnerID: f.OwnerID, DenyAll: f.DenyAllActors,
+			Commands: l.actions(key+".actions", f.Actions, commands),
+			Actors:   l.pinned(key+".allowed_actors", f.AllowedActors, key+".allowed_actor_ids", f.AllowedActorIDs),
+		}}
+		if !request.IsRepositoryName(r.Name) {
+			l.fail(key+".name", "must have the form owner/name")
+		}
+		if f.ID <= 0 {
+			l.fail(key+".id", "must be the repository's numeric ID; `gh api repos/%s --jq .id` prints it", r.Name)
+		}
+		if f.OwnerID <= 0 {
+			l.fail(key+".owner_id", "must be the owner's numeric ID; `gh api repos/%s --jq .owner.id` prints it", r.Name)
+		}
+		if names[strings.ToLower(r.Name)] || (f.ID > 0 && ids[f.ID]) {
+			l.fail(key, "has the name or ID of an earlier repository; list each once")
+		}
+		names[strings.ToLower(r.Name)], ids[f.ID] = true, true
+		all = append(all, r)
+	}
+	return all
+}
+
+func (l *loader) actions(key string, names []string, commands map[string]Command) map[string]request.Permission {
+	if names == nil {
+		l.fail(key, `is missing; list the commands to accept, such as ["review"]`)
+	}
+	enabled := map[string]request.Permission{}
+	for i, name := range names {
+		name = strings.ToLower(strings.TrimSpace(name))
+		if command, known := commands[name]; known {
+			enabled[name] = command.MinPermission
+		} else if len(commands) == 0 {
+			l.fail(element(key, i), "names %q, but commands is empty", name)
+		} else {
+			l.fail(element(key, i), "names %q, which is not a command; the nearest is %s", name, nearest(name, slices.Collect(maps.Keys(commands))))
+		}
+	}
+	return enabled
+}
+
+// pinned returns the IDs of logins, each of which must have exactly one.
+func (l *loader) pinned(key string, logins []string, pinsKey string, p pins) (ids []int64) {
+	byLogin := map[string]int64{}
+	for login, id := range p.byLogin {
+		byLogin[strings.ToLower(l.login(member(pinsKey, login), login))] = id
+	}
+	if len(byLogin) < len(p.byLogin) {
+		l.fail(pinsKey, "pins one login twice; remove one")
+	}
+	listed := map[string]bool{}
+	for i, login := range logins {
+		login = strings.ToLower(l.login(element(key, i), login))
+		id := byLogin[login]
+		if i < len(p.inOrder) {
+			id = p.inOrder[i]
+		}
+		if id <= 0 {
+			l.fail(element(key, i), "has no positive ID in %s; `gh api users/%s --jq .id` prints it", pinsKey, login)
+		}
+		ids, listed[login] = append(ids, id), true
+	}
+	for login := range byLogin {
+		if !listed[login] {
+			l.fail(pinsKey, "pins %s, who is not in %s; list the login or remove the pin", login, key)
+		}
+	}
+	if len(p.inOrder) > len(logins) {
+		l.fail(pinsKey, "has more IDs than %s has logins; list the login or remove the pin", key)
+	}
+	return ids
+}

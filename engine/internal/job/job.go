@@ -1,0 +1,176 @@
+// Package job is the life of one accepted request, as pure functions.
+//
+// A job is its list of events. [Job.Apply] folds one into the state, for a live
+// job and a recovered one alike, and refuses any that would pay or post twice.
+// [Job.Next] says what to do now, and [Job.After] what a fault means.
+//
+// The JSON names in this package are part of the store's format.
+package job
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// An ID numbers the jobs of one store from 1.
+type ID uint64
+
+func (id ID) String() string { return strconv.FormatUint(uint64(id), 10) }
+
+// A Spec is everything that is frozen when a job is accepted.
+type Spec struct {
+	Request request.Request `json:"request"`
+	Action  request.Action  `json:"action"`
+	Main    Model           `json:"main"`
+	Skills  []Skill         `json:"skills"`
+	Limits  Limits          `json:"limits"`
+	// Refusal, if set, is the fixed reply that the request gets instead of work.
+	Refusal *Ended `json:"refusal,omitempty"`
+}
+
+// A Model is a resolved choice of provider, model and effort.
+type Model struct {
+	Provider modelapi.Provider `json:"provider"`
+	Name     string            `json:"name"`
+	Effort   string            `json:"effort"`
+}
+
+// A Skill is a set of instructions for the model.
+type Skill struct {
+	Name string `json:"name"`
+	Text string `json:"text"`
+}
+
+// Limits bound a job.
+type Limits struct {
+	Runtime    time.Duration `json:"runtime"`
+	Inactivity time.Duration `json:"inactivity"`
+	Grace      time.Duration `json:"grace"`
+	Tokens     int64         `json:"tokens"`
+}
+
+// A Job is the state that a job's events fold into. It is a value: Apply
+// returns a new one.
+type Job struct {
+	ID ID
+	Spec
+	Events     int
+	AcceptedAt time.Time
+
+	Acknowledged bool
+	Deadline     time.Time // zero until the job first gets an executor
+	Running      bool      // it has an executor
+	Calls        []Call
+	Result       *Result
+	Publication  Write
+	Stop         StopState
+
+	Attempts int       // passing faults so far
+	Setbacks int       // deferrals since the last progress; they lengthen the wait
+	Waiting  *Deferred // the current deferral, if any
+	Outage   bool      // its provider turned it away, and has not served it since
+
+	Outcome *Ended
+	EndedAt time.Time
+	Reply   Write // the fixed reply, for an outcome that is not a result
+}
+
+// A Call is one run of a CLI.
+type Call struct {
+	Role     Role
+	Model    Model
+	OpenedAt time.Time
+	ClosedAt time.Time // zero while it runs, and for good if it was lost
+	Usage    modelapi.Usage
+	Unpaid   bool // it closed, and certainly cost nothing
+}
+
+// A Role is a call's part in a job.
+type Role string
+
+// Main is the role that does the work.
+const Main Role = "main"
+
+// A Write is the state of one post to GitHub.
+type Write struct {
+	State    WriteState
+	IssuedAt time.Time
+	// Plain says that GitHub found the post invalid once. The one further
+	// write then has everything in its body.
+	Plain bool
+	URL   string
+}
+
+// A WriteState says how far a write has come.
+type WriteState string
+
+// The states of a write.
+const (
+	Unsent    WriteState = ""          // not issued, or certainly rejected
+	InDoubt   WriteState = "issued"    // it may have landed
+	Suspected WriteState = "invalid"   // answered with 422, after which GitHub has been known to keep the post
+	Landed    WriteState = "landed"    // seen on GitHub
+	Abandoned WriteState = "abandoned" // never to be issued again
+)
+
+// A StopState says how far a stop has come.
+type StopState string
+
+// The states of a stop.
+const (
+	StopAsked      StopState = "requested"
+	StopConfirmed  StopState = "confirmed"
+	StopUnverified StopState = "unverified"
+)
+
+// State is the job's state as operators see it.
+func (j Job) State() State {
+	switch {
+	case j.Outcome != nil:
+		return j.Outcome.Reason.State()
+	case j.Result != nil:
+		return Publishing
+	case j.Running:
+		return Running
+	}
+	return Queued
+}
+
+// Settled reports whether nothing is left to do for the job, its reply included.
+func (j Job) Settled() bool {
+	return j.Outcome != nil && (j.Reply.State == Landed || j.Reply.State == Abandoned)
+}
+
+// Paid reports whether any call may have cost something.
+func (j Job) Paid() bool {
+	for _, c := range j.Calls {
+		if !c.Unpaid {
+			return true
+		}
+	}
+	return false
+}
+
+// Usage adds up the job's calls.
+func (j Job) Usage() (total modelapi.Usage) {
+	for _, c := range j.Calls {
+		total = total.Plus(c.Usage)
+		total.Incomplete = total.Incomplete || (c.ClosedAt.IsZero() && j.Outcome != nil)
+	}
+	return total
+}
+
+// Write is the post that is due: the result, or the fixed reply once the job has ended.
+func (j Job) Write() Write {
+	if j.Outcome != nil {
+		return j.Reply
+	}
+	return j.Publication
+}
+
+func (j Job) callOpen() bool { return len(j.Calls) > 0 && j.Calls[len(j.Calls)-1].ClosedAt.IsZero() }
+
+func (w Write) unresolved() bool { return w.State == InDoubt || w.State == Suspected }

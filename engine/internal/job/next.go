@@ -1,0 +1,88 @@
+package job
+
+import "time"
+
+const (
+	// MaxAttempts is how many passing faults end a job.
+	MaxAttempts = 3
+	// MaxQueueWait is how long a job may wait for its first executor.
+	MaxQueueWait = 24 * time.Hour
+	// maxWriteWait is how long a fixed reply, or a look for a post, is retried.
+	maxWriteWait = 24 * time.Hour
+)
+
+// A Move is a kind of step.
+type Move int
+
+// The moves.
+const (
+	Rest        Move = iota // the job is settled
+	Wait                    // until Step.Until
+	Record                  // journal Step.Fact
+	Acknowledge             // look for an earlier answer, then react
+	Work                    // take an executor and run the action
+	Post                    // issue [Job.Write]
+	Look                    // look for an issued write on GitHub
+)
+
+// A Step is what a job needs next.
+type Step struct {
+	Move  Move
+	Until time.Time
+	Fact  Fact
+}
+
+func record(f Fact) Step { return Step{Move: Record, Fact: f} }
+
+// Next says what to do for a job on which no step is under way.
+func (j Job) Next(now time.Time) Step {
+	switch {
+	case j.Settled():
+		return Step{Move: Rest}
+	case j.Write().unresolved():
+		// Nothing else can be decided until it is known whether the post is there.
+		return j.when(now, Look, time.Time{})
+	case j.Outcome != nil:
+		giveUp := j.EndedAt.Add(maxWriteWait)
+		if !now.Before(giveUp) && j.Setbacks > 0 {
+			return record(ReplyWaived{"GitHub did not take it for a day"})
+		}
+		return j.when(now, Post, giveUp)
+	case j.Stop != "":
+		return record(Ended{Reason: StoppedByPerson})
+	case j.Paid() && j.Result == nil:
+		return record(Ended{Reason: CallLost, Detail: "minion was interrupted during a call"})
+	}
+
+	limit, expiry := j.Deadline, OutOfTime
+	if limit.IsZero() {
+		limit, expiry = j.AcceptedAt.Add(MaxQueueWait), WaitedTooLong
+	}
+	switch {
+	case !now.Before(limit):
+		ended := Ended{Reason: expiry}
+		if j.Waiting != nil {
+			ended.Detail = j.Waiting.Cause
+		}
+		return record(ended)
+	case !j.Acknowledged:
+		return j.when(now, Acknowledge, limit)
+	case j.Refusal != nil:
+		return record(*j.Refusal)
+	case j.Result != nil:
+		return j.when(now, Post, limit)
+	}
+	return j.when(now, Work, limit)
+}
+
+// when is move if the job's wait is over. Until is then the time by which Next
+// must be asked again, should the move not start.
+func (j Job) when(now time.Time, move Move, limit time.Time) Step {
+	if j.Waiting == nil || !now.Before(j.Waiting.Until) {
+		return Step{Move: move, Until: limit}
+	}
+	if !limit.IsZero() && limit.Before(j.Waiting.Until) {
+		return Step{Move: Wait, Until: limit}
+	}
+	return Step{Move: Wait, Until: j.Waiting.Until}
+}

@@ -1,0 +1,90 @@
+package job
+
+// A State is a job's state as operators see it.
+type State string
+
+// The open states, then the final ones.
+const (
+	Queued     State = "queued"
+	Running    State = "running"
+	Publishing State = "publishing"
+
+	Published   State = "published"
+	Refused     State = "refused"
+	Failed      State = "failed"
+	Expired     State = "expired"
+	Stopped     State = "stopped"
+	Lost        State = "lost"
+	Unconfirmed State = "unconfirmed"
+)
+
+// A Reason is the class of cause for which a job ended. It is public.
+type Reason string
+
+// The reasons.
+const (
+	Posted          Reason = "posted"
+	AlreadyPosted   Reason = "already_posted"
+	AlreadyFailed   Reason = "already_failed"
+	Ineligible      Reason = "ineligible"
+	WrongThread     Reason = "wrong_thread"
+	ContextTooLarge Reason = "context_too_large"
+	SourceTooLarge  Reason = "source_too_large"
+	SourceUnusable  Reason = "source_unsupported"
+	CallLost        Reason = "call_lost"
+	OutOfTime       Reason = "deadline"
+	Inactive        Reason = "inactivity"
+	WaitedTooLong   Reason = "queue_timeout"
+	StoppedByPerson Reason = "stopped"
+	Shutdown        Reason = "shutdown"
+	OutOfBudget     Reason = "budget"
+	CallFailed      Reason = "call_failed"
+	SandboxLimit    Reason = "sandbox_limit"
+	BadAnswer       Reason = "invalid_answer"
+	AnswerTooLarge  Reason = "answer_too_large"
+	SecretInAnswer  Reason = "secret_in_answer"
+	OutOfAttempts   Reason = "attempts"
+	WriteRefused    Reason = "write_rejected"
+	WriteUnknown    Reason = "write_unconfirmed"
+	Internal        Reason = "internal"
+)
+
+const again = " Post a new command to try again."
+
+// meanings gives each reason its final state and its fixed reply. A reason
+// without a reply gets none: the source is ineligible, or a post may be there.
+var meanings = map[Reason]struct {
+	state State
+	reply string
+}{
+	Posted:          {Published, ""},
+	AlreadyPosted:   {Published, ""},
+	AlreadyFailed:   {Failed, ""},
+	WriteUnknown:    {Unconfirmed, ""},
+	Ineligible:      {Refused, ""},
+	WrongThread:     {Refused, "This command does not work on this kind of thread."},
+	ContextTooLarge: {Refused, "The title, description and notes are too long. Shorten them and post a new command."},
+	SourceTooLarge:  {Refused, "The repository is larger than this bot takes."},
+	SourceUnusable:  {Refused, "The commit cannot be worked on."},
+	CallLost:        {Lost, "The bot was interrupted while the model was working, and it never repeats paid work on its own." + again},
+	OutOfTime:       {Expired, "The job ran out of time." + again},
+	Inactive:        {Expired, "The model stopped making progress." + again},
+	WaitedTooLong:   {Expired, "The request waited too long for its turn." + again},
+	StoppedByPerson: {Stopped, "An operator stopped the job."},
+	Shutdown:        {Stopped, "The bot was shut down while the model was working." + again},
+	OutOfBudget:     {Failed, "The job used up its token budget before it had an answer."},
+	CallFailed:      {Failed, "The model call failed." + again},
+	SandboxLimit:    {Failed, "The job went over a limit of its sandbox."},
+	BadAnswer:       {Failed, "The model's answer did not have the required form, so it was not posted." + again},
+	AnswerTooLarge:  {Failed, "The answer is too long to post. The bot's operator can read it."},
+	SecretInAnswer:  {Failed, "The answer contained a secret, so it was not posted."},
+	OutOfAttempts:   {Failed, "The job could not be started." + again},
+	WriteRefused:    {Failed, "GitHub rejected the answer. The bot's operator can read it."},
+	Internal:        {Failed, "The job failed." + again},
+}
+
+// State is the final state of a job that ended for this reason.
+func (r Reason) State() State { return meanings[r].state }
+
+// Reply is what the requester is told, or "" if nothing may be posted.
+func (r Reason) Reply() string { return meanings[r].reply }

@@ -1,0 +1,40 @@
+package job
+
+// MaxBodyBytes is the most that one post may hold. GitHub takes 64 KiB.
+const MaxBodyBytes = 58 << 10
+
+// A Result is a job's validated work. Its text is still the model's own;
+// publishing makes it inert.
+type Result struct {
+	Commit   string    `json:"commit"` // the one that was examined
+	Text     string    `json:"text"`
+	Findings []Finding `json:"findings"`
+}
+
+// A Severity says how much a finding matters.
+type Severity string
+
+// Severities lists them, worst first.
+var Severities = []Severity{"critical", "high", "medium", "low"}
+
+// A Finding is one defect.
+type Finding struct {
+	Severity Severity `json:"severity"`
+	Title    string   `json:"title"`
+	Body     string   `json:"body"`
+	Place    Place    `json:"place"`
+	// Suggestion replaces the lines of Place. An empty one deletes them.
+	Suggestion *string `json:"suggestion"`
+	// Anchored says that the diff shows all of Place, so a line comment can go there.
+	Anchored bool `json:"anchored"`
+}
+
+// A Place is a range of lines in a file. Path is empty for the change as a
+// whole, and the lines are 0 for a file as a whole.
+type Place struct {
+	Path  string `json:"path"`
+	First int    `json:"first"`
+	Last  int    `json:"last"`
+	// Removed says that the lines are those of the file before the change.
+	Removed bool `json:"removed"`
+}

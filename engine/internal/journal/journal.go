@@ -1,0 +1,209 @@
+// Package journal keeps jobs in the store, and the open ones in memory. An
+// event is checked, then synced, and only then visible.
+package journal
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/store"
+)
+
+// ErrBroken means that a write failed. No later one succeeds, so no effect
+// that needs an intent can happen.
+var ErrBroken = errors.New("the journal cannot be written; check the disk of state_dir")
+
+// A Journal is safe for concurrent use.
+type Journal struct {
+	store *store.Store
+	log   *slog.Logger
+
+	mu      sync.Mutex
+	open    map[job.ID]*openJob
+	last    job.ID
+	broken  error
+	changed chan struct{}
+}
+
+type openJob struct {
+	job.Job
+	lines     int
+	lineBytes int
+}
+
+// Load reads the open jobs, and no others.
+func Load(s *store.Store, log *slog.Logger) (*Journal, error) {
+	j := &Journal{store: s, log: log, open: map[job.ID]*openJob{}, changed: make(chan struct{})}
+	if err := s.Summaries(func(id uint64, _ []byte) bool { j.last = job.ID(id); return false }); err != nil {
+		return nil, err
+	}
+	ids, err := s.OpenJobs()
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		state, _, err := j.History(job.ID(id))
+		if err != nil {
+			return nil, err
+		}
+		lines, err := s.LineCount(id)
+		if err != nil {
+			return nil, err
+		}
+		j.open[state.ID] = &openJob{Job: state, lines: lines}
+	}
+	return j, nil
+}
+
+// Knows reports whether a request has a job, open or not.
+func (j *Journal) Knows(key string) (bool, error) { return j.store.HasRequest(key) }
+
+// Accept starts a job. A request that has one already is fenced.
+func (j *Journal) Accept(spec job.Spec) (job.Job, error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if known, err := j.Knows(spec.Request.Key()); err != nil || known {
+		return job.Job{}, cmp.Or(err, job.ErrFenced)
+	}
+	state, err := j.append(&openJob{Job: job.Job{ID: j.last + 1}}, job.Accepted{Spec: spec})
+	if err == nil {
+		j.last++
+	}
+	return state, err
+}
+
+// Append adds a fact to an open job. If it returns nil the fact is on disk;
+// otherwise whatever the fact announces must not be done.
+func (j *Journal) Append(id job.ID, fact job.Fact) error {
+	return j.Decide(id, func(job.Job) job.Fact { return fact })
+}
+
+// Decide is Append for a fact that depends on the job's state, which cannot
+// change in between.
+func (j *Journal) Decide(id job.ID, decide func(job.Job) job.Fact) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	open, ok := j.open[id]
+	if !ok {
+		return fmt.Errorf("job %s has ended: %w", id, job.ErrFenced)
+	}
+	_, err := j.append(open, decide(open.Job))
+	return err
+}
+
+func (j *Journal) append(open *openJob, fact job.Fact) (job.Job, error) {
+	if j.broken != nil {
+		return job.Job{}, j.broken
+	}
+	event := job.Event{At: time.Now().UTC(), Fact: fact}
+	next, err := open.Apply(event)
+	if err != nil {
+		return job.Job{}, err
+	}
+	entry := store.Entry{Job: uint64(next.ID), Seq: open.Events, Open: !next.Settled(), Usage: usageRow(next, fact)}
+	if open.Events == 0 {
+		entry.Request = next.Request.Key()
+	}
+	var errs [3]error
+	entry.Event, errs[0] = json.Marshal(event)
+	entry.Summary, errs[1] = json.Marshal(Summarize(next))
+	entry.Line.Seq = open.lines
+	entry.Line.Data, errs[2] = json.Marshal(Line{At: event.At, Kind: event.Kind(), Text: fact.String()})
+	if err = errors.Join(errs[:]...); err == nil {
+		err = j.store.Append(entry)
+	}
+	defer j.notify()
+	if err != nil {
+		j.broken = fmt.Errorf("%w: %w", ErrBroken, err)
+		return job.Job{}, j.broken
+	}
+	j.report(next, event)
+	open.Job = next
+	open.lines++
+	if j.open[next.ID] = open; next.Settled() {
+		delete(j.open, next.ID)
+	}
+	return next, nil
+}
+
+// report logs metadata only. The detail of a call's failure can quote the model.
+func (j *Journal) report(state job.Job, e job.Event) {
+	attributes := []any{"job", state.ID, "state", state.State()}
+	switch f := e.Fact.(type) {
+	case job.Metered:
+		return
+	case job.Ended:
+		attributes = append(attributes, "reason", f.Reason, "more", "minion jobs show "+state.ID.String())
+	default:
+		attributes = append(attributes, "detail", f.String())
+	}
+	j.log.Info(e.Kind(), attributes...)
+}
+
+func usageRow(state job.Job, fact job.Fact) *store.UsageRow {
+	switch fact.(type) {
+	case job.CallOpened, job.Metered, job.CallClosed:
+	default:
+		return nil
+	}
+	call, r := state.Calls[len(state.Calls)-1], state.Request
+	row := &store.UsageRow{
+		Started: call.OpenedAt, Job: uint64(state.ID), Call: len(state.Calls),
+		RepositoryID: r.Repository.ID, Repository: r.Repository.Name, RequesterID: r.Requester.ID, Requester: r.Requester.Login,
+		Command: r.Command, Action: string(state.Action), Provider: string(call.Model.Provider), Model: call.Model.Name, Role: string(call.Role),
+		Input: call.Usage.Input, CacheRead: call.Usage.CacheRead, CacheCreation: call.Usage.CacheCreation, Output: call.Usage.Output,
+	}
+	if call.Usage.Incomplete || call.ClosedAt.IsZero() {
+		row.Flags |= store.UsageIncomplete
+	}
+	return row
+}
+
+func (j *Journal) notify() {
+	close(j.changed)
+	j.changed = make(chan struct{})
+}
+
+// Changed returns a channel that is closed at the next event or line. Take it
+// before reading, so that no change is missed.
+func (j *Journal) Changed() <-chan struct{} {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.changed
+}
+
+// Err is [ErrBroken] once a write has failed.
+func (j *Journal) Err() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.broken
+}
+
+// Open returns the jobs that are not settled, oldest first.
+func (j *Journal) Open() []job.Job {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	jobs := make([]job.Job, 0, len(j.open))
+	for _, id := range slices.Sorted(maps.Keys(j.open)) {
+		jobs = append(jobs, j.open[id].Job)
+	}
+	return jobs
+}
+
+// Get returns a job if it is open.
+func (j *Journal) Get(id job.ID) (job.Job, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if open, ok := j.open[id]; ok {
+		return open.Job, true
+	}
+	return job.Job{}, false
+}

@@ -1,0 +1,121 @@
+package journal
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/store"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// ErrNoJob means that no job has the ID.
+var ErrNoJob = errors.New("there is no such job; `minion jobs list` shows them")
+
+// A Summary is stored beside a job's events, so that a list folds none.
+type Summary struct {
+	ID          string    `json:"id"`
+	Command     string    `json:"command"`
+	Action      string    `json:"action"`
+	Repository  string    `json:"repository"`
+	Thread      int       `json:"thread"`
+	Requester   string    `json:"requester"`
+	State       string    `json:"state"`
+	Reason      string    `json:"reason,omitempty"`
+	Stop        string    `json:"stop,omitempty"`
+	TotalTokens int64     `json:"total_tokens"`
+	AcceptedAt  time.Time `json:"accepted_at"`
+	EndedAt     time.Time `json:"ended_at,omitzero"`
+
+	RepositoryID int64 `json:"repository_id"`
+	RequesterID  int64 `json:"requester_id"`
+}
+
+// Summarize gives a job's summary.
+func Summarize(j job.Job) Summary {
+	r := j.Request
+	s := Summary{
+		ID: j.ID.String(), Command: r.Command, Action: string(j.Action), Thread: r.Thread.Number,
+		Repository: r.Repository.Name, RepositoryID: r.Repository.ID, Requester: r.Requester.Login, RequesterID: r.Requester.ID,
+		State: string(j.State()), Stop: string(j.Stop), TotalTokens: j.Usage().Total(), AcceptedAt: j.AcceptedAt, EndedAt: j.EndedAt,
+	}
+	if j.Outcome != nil {
+		s.Reason = string(j.Outcome.Reason)
+	}
+	return s
+}
+
+// Summaries visits the jobs, newest first, until visit returns false.
+func (j *Journal) Summaries(visit func(Summary) bool) error {
+	var damaged error
+	err := j.store.Summaries(func(_ uint64, stored []byte) bool {
+		var s Summary
+		damaged = json.Unmarshal(stored, &s)
+		return damaged == nil && visit(s)
+	})
+	return errors.Join(err, damaged)
+}
+
+// History reads any job from the store, with its events.
+func (j *Journal) History(id job.ID) (job.Job, []job.Event, error) {
+	events, err := decodeAll[job.Event](j.store.Events(uint64(id)))
+	if err != nil {
+		return job.Job{}, nil, fmt.Errorf("read job %s: %w", id, err)
+	}
+	if len(events) == 0 {
+		return job.Job{}, nil, fmt.Errorf("job %s: %w", id, ErrNoJob)
+	}
+	state, err := job.Fold(id, events)
+	return state, events, err
+}
+
+// A Line is one entry of a job's live display: an event, or something that
+// happened in a call. Its text may be the model's.
+type Line struct {
+	At   time.Time `json:"at"`
+	Kind string    `json:"kind"`
+	Text string    `json:"text"`
+}
+
+const (
+	maxLineBytes = 8 << 10
+	maxNoteBytes = 64 << 20 // of one job
+)
+
+// Note adds a line to an open job's display. It is for people to watch, so it
+// is not synced, and it is dropped once the job has too many.
+func (j *Journal) Note(id job.ID, kind, note string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	open, ok := j.open[id]
+	if !ok || j.broken != nil || open.lineBytes > maxNoteBytes {
+		return
+	}
+	data, err := json.Marshal(Line{At: time.Now().UTC(), Kind: kind, Text: text.Clip(note, maxLineBytes)})
+	if err == nil && j.store.AddLine(uint64(id), store.Line{Seq: open.lines, Data: data}) == nil {
+		open.lines++
+		open.lineBytes += len(data)
+		j.notify()
+	}
+}
+
+// Lines returns a job's display from line number from on, and whether that is
+// the last of it.
+func (j *Journal) Lines(id job.ID, from int) (lines []Line, last bool, err error) {
+	_, open := j.Get(id) // before the read, so that no line can follow the last
+	lines, err = decodeAll[Line](j.store.Lines(uint64(id), from))
+	if err == nil && from == 0 && len(lines) == 0 {
+		err = fmt.Errorf("job %s: %w", id, ErrNoJob)
+	}
+	return lines, !open, err
+}
+
+func decodeAll[T any](stored [][]byte, err error) ([]T, error) {
+	values := make([]T, len(stored))
+	for i := 0; i < len(stored) && err == nil; i++ {
+		err = json.Unmarshal(stored[i], &values[i])
+	}
+	return values, err
+}

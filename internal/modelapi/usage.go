@@ -1,0 +1,61 @@
+package modelapi
+
+// Usage counts tokens. The four kinds do not overlap.
+type Usage struct {
+	Input         int64 `json:"input_tokens"` // neither read from the cache nor written to it
+	CacheRead     int64 `json:"cached_input_tokens"`
+	CacheCreation int64 `json:"cache_creation_input_tokens"`
+	Output        int64 `json:"output_tokens"` // reasoning included
+	// Incomplete says that a response gave no count, and an estimate stands in.
+	Incomplete bool `json:"incomplete"`
+}
+
+// Plus adds two counts.
+func (u Usage) Plus(v Usage) Usage {
+	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheCreation + v.CacheCreation, u.Output + v.Output, u.Incomplete || v.Incomplete}
+}
+
+// Total is the number of tokens of all kinds.
+func (u Usage) Total() int64 { return u.Input + u.CacheRead + u.CacheCreation + u.Output }
+
+// Charge is what counts against a budget. A cache read counts a tenth, which
+// is about what it costs.
+func (u Usage) Charge() int64 { return u.Input + u.CacheRead/10 + u.CacheCreation + u.Output }
+
+// WireUsage is the usage object of either API. They share two names, but
+// OpenAI's input count includes the cached tokens and Anthropic's does not.
+type WireUsage struct {
+	Input  *int64 `json:"input_tokens,omitempty"`
+	Output *int64 `json:"output_tokens,omitempty"`
+
+	CacheRead     *int64 `json:"cache_read_input_tokens,omitempty"`     // Anthropic
+	CacheCreation *int64 `json:"cache_creation_input_tokens,omitempty"` // Anthropic
+
+	Details *inputDetails `json:"input_tokens_details,omitempty"` // OpenAI
+	Total   *int64        `json:"total_tokens,omitempty"`         // OpenAI
+}
+
+type inputDetails struct {
+	CacheRead     int64 `json:"cached_tokens"`
+	CacheCreation int64 `json:"cache_write_tokens"`
+}
+
+// Over returns u with the counts that w states. A stream repeats its counts as
+// running totals, and may leave out those that have not changed.
+func (w WireUsage) Over(u Usage) Usage {
+	set := func(count, stated *int64) {
+		if stated != nil {
+			*count = max(0, *stated)
+		}
+	}
+	set(&u.Input, w.Input)
+	set(&u.Output, w.Output)
+	set(&u.CacheRead, w.CacheRead)
+	set(&u.CacheCreation, w.CacheCreation)
+	if w.Details != nil {
+		set(&u.CacheRead, &w.Details.CacheRead)
+		set(&u.CacheCreation, &w.Details.CacheCreation)
+		u.Input = max(0, u.Input-u.CacheRead-u.CacheCreation)
+	}
+	return u
+}

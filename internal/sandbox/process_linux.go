@@ -1,0 +1,119 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"net"
+	"os/exec"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// stopTimeout bounds the wait for the kernel to end a killed jail.
+	stopTimeout = 10 * time.Second
+	// watchInterval is how long a jail without a cgroup can be over its limits.
+	watchInterval = 200 * time.Millisecond
+)
+
+// A Process is a running jail.
+type Process struct {
+	// Listener accepts the connections that the jail makes to Address.
+	// Wait closes it.
+	Listener net.Listener
+
+	cmd     *exec.Cmd
+	limits  Limits
+	cgroup  *cgroup
+	initPID int // PID 1 of the jail, as the host numbers it
+	initFD  int // a pidfd for it
+
+	exited  chan struct{} // closed when bubblewrap has ended and exitErr is set
+	exitErr error
+	killed  chan struct{}
+	kill    sync.Once
+}
+
+// Kill has Wait end every process in the jail. It may be called at any time.
+func (p *Process) Kill() { p.kill.Do(func() { close(p.killed) }) }
+
+// Wait watches the jail until its program exits, it is killed or it breaks a
+// limit. It then ends whatever is left in it. Unless the error is
+// [ErrUnverified], no process of the jail exists when Wait returns.
+func (p *Process) Wait() error {
+	broken := p.watch()
+	if !p.stop() {
+		return ErrUnverified
+	}
+	if broken == nil && p.cgroup != nil && p.cgroup.ranOutOfMemory() {
+		broken = ErrMemory
+	}
+	p.release()
+	return cmp.Or(broken, p.exitErr)
+}
+
+func (p *Process) watch() error {
+	var tick <-chan time.Time
+	if p.cgroup == nil && p.initPID != 0 {
+		ticker := time.NewTicker(watchInterval)
+		defer ticker.Stop()
+		tick = ticker.C
+	}
+	for {
+		select {
+		case <-p.exited:
+			return nil
+		case <-p.killed:
+			return nil
+		case <-tick:
+			if err := measure(p.initPID).exceeds(p.limits); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// stop kills the jail's init and reports whether the jail is proven gone. The
+// kernel lets the init of a PID namespace finish only after every other
+// process in it, nested namespaces included, so one pidfd speaks for all.
+func (p *Process) stop() bool {
+	if p.initFD < 0 {
+		_ = p.cmd.Process.Kill() // no program was let run; it may have exited
+	} else {
+		_ = unix.PidfdSendSignal(p.initFD, unix.SIGKILL, nil, 0) // it may have exited
+		if !awaitExit(p.initFD) {
+			return false
+		}
+	}
+	select {
+	case <-p.exited:
+		return true
+	case <-time.After(stopTimeout):
+		return false
+	}
+}
+
+func awaitExit(pidfd int) bool {
+	deadline := time.Now().Add(stopTimeout)
+	for {
+		wait := max(0, time.Until(deadline).Milliseconds())
+		n, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(wait))
+		if !errors.Is(err, unix.EINTR) {
+			return err == nil && n > 0
+		}
+	}
+}
+
+func (p *Process) release() {
+	if p.Listener != nil {
+		p.Listener.Close()
+	}
+	if p.initFD >= 0 {
+		_ = unix.Close(p.initFD)
+	}
+	if p.cgroup != nil {
+		p.cgroup.remove()
+	}
+}

@@ -1,0 +1,93 @@
+// Package text bounds and tames text that someone else wrote.
+package text
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Invisible reports whether r shows nothing or steers the display. Tabs and
+// line feeds do not count.
+func Invisible(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r != '\t' && r != '\n' && unicode.IsControl(r)
+	}
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp,
+		unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
+}
+
+// Visible spells out the invisible characters in s, so that it is safe for a
+// terminal and hides nothing. Those that shape the letter or emoji before them
+// are kept.
+func Visible(s string) string {
+	var out strings.Builder
+	previous := ' '
+	for _, r := range strings.ReplaceAll(s, "\r\n", "\n") {
+		if Invisible(r) && !shapes(previous, r) {
+			fmt.Fprintf(&out, `\u{%X}`, r)
+		} else {
+			out.WriteRune(r)
+		}
+		previous = r
+	}
+	return out.String()
+}
+
+func shapes(previous, r rune) bool {
+	const nonJoiner, joiner, emojiStyle = '\u200C', '\u200D', '\uFE0F'
+	if previous == emojiStyle {
+		return r == joiner
+	}
+	return (r == nonJoiner || r == joiner || r == emojiStyle) && previous >= utf8.RuneSelf && !Invisible(previous)
+}
+
+// Line makes s one visible line of about limit bytes at most.
+func Line(s string, limit int) string {
+	return Visible(Clip(strings.Join(strings.Fields(s), " "), limit))
+}
+
+// Clip cuts s to limit bytes, between characters, and marks the cut.
+func Clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	for limit > 0 && !utf8.RuneStart(s[limit]) {
+		limit--
+	}
+	return s[:limit] + "…"
+}
+
+// Count is "1 file" or "2 files".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// A Tail keeps the last bytes written to it. It is safe for concurrent use.
+type Tail struct {
+	mu    sync.Mutex
+	limit int
+	kept  []byte
+}
+
+// NewTail returns a Tail that keeps limit bytes.
+func NewTail(limit int) *Tail { return &Tail{limit: limit} }
+
+func (t *Tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.kept = append(t.kept, p[max(0, len(p)-t.limit):]...)
+	t.kept = t.kept[max(0, len(t.kept)-t.limit):]
+	return len(p), nil
+}
+
+func (t *Tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.ToValidUTF8(string(t.kept), "")
+}

@@ -1,0 +1,106 @@
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// A CLI is an installed AI command line program.
+type CLI struct {
+	// Path is the program, with links resolved.
+	Path string
+	// Root is what a sandbox must see to run it: the program itself, or the
+	// folder that also holds its helpers.
+	Root string
+}
+
+// Find locates a CLI: at command if that is set, else in $MINION_TOOLS, else
+// among the pinned copies, else on PATH.
+func Find(p modelapi.Provider, command string) (CLI, error) {
+	if command != "" {
+		cli, err := at(command)
+		if err != nil {
+			return CLI{}, fmt.Errorf("%s.command: %w; correct it, or remove it and run `minion tools install %s`", p, err, p)
+		}
+		return cli, nil
+	}
+	if dir := os.Getenv("MINION_TOOLS"); dir != "" {
+		for _, candidate := range []string{filepath.Join(dir, string(p)), filepath.Join(dir, "bin", string(p))} {
+			if cli, err := at(candidate); err == nil {
+				return cli, nil
+			}
+		}
+	}
+	if cli, ok := pinned(p); ok {
+		return cli, nil
+	}
+	if cli, err := at(string(p)); err == nil {
+		return cli, nil
+	}
+	return CLI{}, fmt.Errorf("the %s CLI is not installed; run `minion tools install %s`, or set %s.command", p, p, p)
+}
+
+// Bubblewrap locates the system's bubblewrap, or else the one that Codex
+// bundles. codexCommand is as for [Find].
+func Bubblewrap(codexCommand string) (string, error) {
+	if system, err := exec.LookPath("bwrap"); err == nil {
+		return filepath.EvalSymlinks(system)
+	}
+	if codex, err := Find(modelapi.Codex, codexCommand); err == nil {
+		if bundled := firstMatch(codex.Root, "codex-resources/bwrap"); bundled != "" {
+			return bundled, nil
+		}
+	}
+	return "", errors.New("bubblewrap is not installed; install the bubblewrap package, or run `minion tools install codex`, which brings a copy")
+}
+
+func pinned(p modelapi.Provider) (CLI, bool) {
+	dir, err := pinnedDir(p)
+	if err != nil {
+		return CLI{}, false
+	}
+	program := firstMatch(dir, "claude", "vendor/*/bin/codex")
+	if program == "" {
+		return CLI{}, false
+	}
+	cli, err := at(program)
+	return cli, err == nil
+}
+
+func at(command string) (CLI, error) {
+	program, err := exec.LookPath(command)
+	if err != nil {
+		return CLI{}, fmt.Errorf("%s is not a program that can be run", command)
+	}
+	if program, err = filepath.EvalSymlinks(program); err != nil {
+		return CLI{}, err
+	}
+	// An npm installation of Codex starts with a Node script that only picks
+	// the native build, from inside its package or from beside it.
+	if filepath.Base(program) == "codex.js" {
+		scope := filepath.Dir(filepath.Dir(filepath.Dir(program)))
+		if native := firstMatch(scope, "codex/node_modules/@openai/codex-linux-*/vendor/*/bin/codex", "codex-linux-*/vendor/*/bin/codex"); native != "" {
+			program = native
+		}
+	}
+	if tree := filepath.Dir(filepath.Dir(program)); firstMatch(tree, "codex-resources") != "" {
+		return CLI{Path: program, Root: tree}, nil
+	}
+	return CLI{Path: program, Root: program}, nil
+}
+
+// firstMatch returns the first path below dir that matches a pattern, or "".
+func firstMatch(dir string, patterns ...string) string {
+	for _, pattern := range patterns {
+		if found, _ := fs.Glob(os.DirFS(dir), pattern); len(found) > 0 {
+			return filepath.Join(dir, found[0])
+		}
+	}
+	return ""
+}
