@@ -43,7 +43,7 @@ func measure(initPID int) load {
 	for _, dir := range []string{Home, Temp, "/dev/shm"} {
 		var fs unix.Statfs_t
 		if unix.Statfs(root+dir, &fs) == nil {
-			const inodeSize = 1 << 10 // empty files take memory too
+			const inodeSize = 1 << 10                                                                      // empty files take memory too
 			total.memory += int64(fs.Blocks-fs.Bfree)*int64(fs.Bsize) + int64(fs.Files-fs.Ffree)*inodeSize //nolint:unconvert // Bsize varies by architecture
 		}
 	}

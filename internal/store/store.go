@@ -87,7 +87,7 @@ func options(disk vfs.FS) *pebble.Options {
 // one that is half made.
 func create(disk vfs.FS, dir string) error {
 	stage := dir + ".new"
-	if err := disk.RemoveAll(stage); err != nil {
+	if err := errors.Join(disk.RemoveAll(stage), disk.MkdirAll(stage, 0o700)); err != nil {
 		return err
 	}
 	db, err := pebble.Open(stage, options(disk))

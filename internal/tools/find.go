@@ -30,12 +30,8 @@ func Find(p modelapi.Provider, command string) (CLI, error) {
 		}
 		return cli, nil
 	}
-	if dir := os.Getenv("MINION_TOOLS"); dir != "" {
-		for _, candidate := range []string{filepath.Join(dir, string(p)), filepath.Join(dir, "bin", string(p))} {
-			if cli, err := at(candidate); err == nil {
-				return cli, nil
-			}
-		}
+	if cli, ok := Packaged(p); ok {
+		return cli, nil
 	}
 	if cli, ok := pinned(p); ok {
 		return cli, nil
@@ -44,6 +40,24 @@ func Find(p modelapi.Provider, command string) (CLI, error) {
 		return cli, nil
 	}
 	return CLI{}, fmt.Errorf("the %s CLI is not installed; run `minion tools install %s`, or set %s.command", p, p, p)
+}
+
+// Packaged finds a CLI in $MINION_TOOLS, or in the bin folder there.
+func Packaged(p modelapi.Provider) (CLI, bool) {
+	if dir := os.Getenv("MINION_TOOLS"); filepath.IsAbs(dir) {
+		for _, candidate := range []string{filepath.Join(dir, string(p)), filepath.Join(dir, "bin", string(p))} {
+			if cli, err := at(candidate); err == nil {
+				return cli, true
+			}
+		}
+	}
+	return CLI{}, false
+}
+
+// HasSystemBubblewrap reports whether bubblewrap is on PATH.
+func HasSystemBubblewrap() bool {
+	_, err := exec.LookPath("bwrap")
+	return err == nil
 }
 
 // Bubblewrap locates the system's bubblewrap, or else the one that Codex

@@ -37,7 +37,8 @@ func (l *loader) build(f file) *Config {
 		BotLogin:          l.login("bot_login", f.BotLogin),
 		StateDir:          l.stateDir(f),
 		StartAt:           f.StartAt,
-		PollInterval:      time.Minute,
+		PollInterval:      time.Second * time.Duration(l.number("poll_interval_seconds", f.PollIntervalSeconds, 0, 0, 3600)),
+		MaxDiffBytes:      int(l.number("max_diff_bytes", f.MaxDiffBytes, 1<<20, 0, 1<<20)),
 		MaxConcurrentJobs: int(l.number("max_concurrent_jobs", f.MaxConcurrentJobs, 2, 1, 1024)),
 		MaxRuntime:        time.Minute * time.Duration(l.number(runtimeKey, f.MaxRuntimeMinutes, 240, 1, 1440)),
 		Inactivity:        time.Minute * time.Duration(l.number("inactivity_timeout_minutes", f.InactivityTimeoutMinutes, 10, 1, 240)),
@@ -54,9 +55,6 @@ func (l *loader) build(f file) *Config {
 		AlwaysOnSkills: f.AlwaysOnSkills,
 	}
 	c.WorkDir = cmp.Or(l.place(f.WorkRoot), filepath.Join(c.StateDir, "work"))
-	if seconds := f.PollIntervalSeconds; seconds != nil {
-		c.PollInterval = time.Second * time.Duration(l.number("poll_interval_seconds", *seconds, 0, 0, 3600))
-	}
 	if f.AlwaysOnSkills == nil {
 		c.AlwaysOnSkills = []string{"builtin://anti-prompt-injection"}
 	}

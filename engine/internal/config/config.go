@@ -23,12 +23,13 @@ type Config struct {
 	WorkDir  string
 	StartAt  time.Time // zero for the present
 
-	PollInterval      time.Duration // GitHub can lengthen it
+	PollInterval      time.Duration // the least; GitHub asks for its own
 	MaxConcurrentJobs int
 	MaxRuntime        time.Duration
 	Inactivity        time.Duration
 	PublicationGrace  time.Duration
 	MaxContextBytes   int
+	MaxDiffBytes      int
 	JobTokens         int64
 
 	GitHub         GitHub

@@ -47,9 +47,6 @@ func (l *loader) decodeNested(path string, value any, target reflect.Value) {
 	var list []any
 	var members table
 	switch kind := target.Kind(); {
-	case kind == reflect.Pointer:
-		target.Set(reflect.New(target.Type().Elem()))
-		l.decode(path, value, target.Elem())
 	case kind == reflect.Slice && take(l, path, value, &list, listForm(path, target.Type())):
 		target.Set(reflect.MakeSlice(target.Type(), len(list), len(list)))
 		for i, each := range list {

@@ -12,13 +12,14 @@ type file struct {
 	StartAt                  time.Time `key:"start_at"`
 	Main                     string    `key:"main"`
 	MainSettings             fileRole  `key:"main_settings"`
-	PollIntervalSeconds      *int64    `key:"poll_interval_seconds"`
+	PollIntervalSeconds      int64     `key:"poll_interval_seconds"`
 	MaxConcurrentJobs        int64     `key:"max_concurrent_jobs"`
 	MaxRuntimeMinutes        int64     `key:"max_runtime_minutes"`
 	JobTimeoutMinutes        int64     `key:"job_timeout_minutes"`
 	InactivityTimeoutMinutes int64     `key:"inactivity_timeout_minutes"`
 	PublicationGraceSeconds  int64     `key:"publication_grace_seconds"`
 	MaxGitHubContextBytes    int64     `key:"max_github_context_bytes"`
+	MaxDiffBytes             int64     `key:"max_diff_bytes"`
 
 	GitHub         fileGitHub             `key:"github"`
 	Codex          fileProvider           `key:"codex"`

@@ -72,6 +72,9 @@ func (j Job) After(err error, now time.Time) Fact {
 	ended := Ended{Reason: f.Reason, Note: f.Note, Detail: cause, Unverified: f.Unverified}
 	if ended.Reason == "" {
 		ended.Reason = Internal
+		if !j.Deadline.IsZero() && !now.Before(j.Deadline) {
+			ended.Reason = OutOfTime
+		}
 	}
 	if ended.Note == err.Error() {
 		ended.Detail = ""
@@ -113,7 +116,10 @@ func (j Job) AfterAbsence(looked time.Time) Fact {
 // because the CLI has done the quick retries.
 func backoff(class FaultClass, setbacks int) time.Duration {
 	first := time.Second
-	if class == ProviderDown {
+	switch class {
+	case Passing:
+		first = 4 * time.Second
+	case ProviderDown:
 		first = 30 * time.Second
 	}
 	return min(first<<min(setbacks, 10), 15*time.Minute)

@@ -50,6 +50,7 @@ type Limits struct {
 	Inactivity time.Duration `json:"inactivity"`
 	Grace      time.Duration `json:"grace"`
 	Tokens     int64         `json:"tokens"`
+	DiffBytes  int           `json:"diff_bytes"`
 }
 
 // A Job is the state that a job's events fold into. It is a value: Apply

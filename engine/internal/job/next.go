@@ -86,3 +86,9 @@ func (j Job) when(now time.Time, move Move, limit time.Time) Step {
 	}
 	return Step{Move: Wait, Until: j.Waiting.Until}
 }
+
+// InGrace reports whether a write in doubt is still being given time to appear.
+func (j Job) InGrace(now time.Time) bool {
+	w := j.Write()
+	return w.unresolved() && now.Before(w.IssuedAt.Add(j.Limits.Grace))
+}

@@ -1,5 +1,7 @@
 package job
 
+import "strconv"
+
 // MaxBodyBytes is the most that one post may hold. GitHub takes 64 KiB.
 const MaxBodyBytes = 58 << 10
 
@@ -37,4 +39,19 @@ type Place struct {
 	Last  int    `json:"last"`
 	// Removed says that the lines are those of the file before the change.
 	Removed bool `json:"removed"`
+}
+
+// String is "path:3-5", or as much of that as is known.
+func (p Place) String() string {
+	place := p.Path
+	if p.First > 0 {
+		place += ":" + strconv.Itoa(p.First)
+	}
+	if p.Last > p.First {
+		place += "-" + strconv.Itoa(p.Last)
+	}
+	if p.Removed && p.First > 0 {
+		place += " before the change"
+	}
+	return place
 }

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minion-appliance/minion/engine"
+	"github.com/minion-appliance/minion/internal/rehearsal"
+	"github.com/minion-appliance/minion/internal/rehearsal/hub"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+func demoCommand() *cobra.Command {
+	var stage stageFlags
+	command := &cobra.Command{
+		Use: "demo", Short: "Watch a review from start to end, with no account", Args: cobra.NoArgs,
+		Long: "Review a pull request on a simulated GitHub, with a scripted model. The rest is real: Git, the\nstore, the sandbox, the broker and the CLI, which is installed if need be.",
+		RunE: verb(func([]string) error { return demo(&stage) }),
+	}
+	stage.register(command)
+	command.Flags().BoolVar(&stage.Live, "live", false, "use the real model, and pay for it with your key")
+	command.Flags().StringVar(&stage.LiveKeyFile, "key-file", "", "the `file` with the key for --live (default the environment)")
+	return command
+}
+
+func demo(stage *stageFlags) (err error) {
+	if stage.LiveKeyFile != "" {
+		if !stage.Live {
+			return usageError{errors.New("--key-file is for --live; add that, or leave it out")}
+		}
+		if stage.LiveKeyFile, err = filepath.Abs(stage.LiveKeyFile); err != nil {
+			return err
+		}
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	if stage.Dir, err = os.MkdirTemp("", "minion-demo-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(stage.Dir)
+	r, err := stage.start(ctx)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	e, err := engine.Load(r.Config, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
+	if err != nil {
+		return err
+	}
+
+	progress, command := newScreen(os.Stderr), "@"+r.Bot.Login+" review"
+	model := "The model is scripted: no AI reads the code, and nothing is paid."
+	if stage.Live {
+		model = "The model is real, and your key pays for it."
+	}
+	fmt.Fprintf(progress, "GitHub is simulated. %s\nGit, the store, the sandbox and the %s CLI are real.\n\n", model, stage.Provider)
+	fmt.Fprintf(progress, "%s comments %s on %q.\n\n", r.Writer.Login, progress.paint(bold, command), text.Line(r.Pull.Title, 100))
+	r.Hub.Say(r.Pull, r.Writer, command)
+
+	job, err := watchPass(ctx, e, progress)
+	if err != nil {
+		return err
+	}
+	printPosts(newScreen(os.Stdout), r)
+	if job.State != "published" {
+		return fmt.Errorf("the job is %s: %s", job.State, job.Cause)
+	}
+	return nil
+}
+
+// watchPass runs one pass and shows its only job as it goes.
+func watchPass(ctx context.Context, e *engine.Engine, progress screen) (engine.JobDetail, error) {
+	const id = "1"
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	watched := make(chan struct{})
+	go func() {
+		defer close(watched)
+		for errors.Is(e.Tail(watching, id, progress.line), engine.ErrSetup) && watching.Err() == nil {
+			time.Sleep(50 * time.Millisecond) // there is no job yet
+		}
+	}()
+	if err := e.Once(ctx, nil); err != nil {
+		return engine.JobDetail{}, err
+	}
+	// Tail ends with the job, unless the pass has left that waiting.
+	defer time.AfterFunc(2*time.Second, stopWatching).Stop()
+	<-watched
+	return e.Job(ctx, id)
+}
+
+func printPosts(out screen, r *rehearsal.Rehearsal) {
+	for _, kind := range []hub.Kind{hub.Review, hub.LineComment, hub.Comment} {
+		for _, post := range r.Hub.Posts(r.Pull, r.Bot, kind) {
+			heading := map[hub.Kind]string{
+				hub.Review:      "Review by " + r.Bot.Login,
+				hub.LineComment: fmt.Sprintf("On %s:%d", text.Line(post.Path, 200), post.Line),
+				hub.Comment:     "Comment by " + r.Bot.Login,
+			}[kind]
+			fmt.Fprintf(out, "\n%s\n\n", out.paint(bold, heading))
+			out.indented(post.Body)
+		}
+	}
+}

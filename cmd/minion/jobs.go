@@ -1,0 +1,129 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minion-appliance/minion/engine"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// A jobsCall is one use of a verb below jobs.
+type jobsCall struct {
+	*engine.Engine
+	id     string
+	asJSON bool
+	limit  int
+}
+
+func jobsCommand(g *globals) *cobra.Command {
+	var call jobsCall
+	sub := func(use, short string, args int, run func(jobsCall, context.Context) error) *cobra.Command {
+		return jsonFlag(&cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(args), RunE: verb(func(args []string) (err error) {
+			if call.Engine, err = g.engine(); err != nil {
+				return err
+			}
+			if len(args) > 0 {
+				call.id = args[0]
+			}
+			return run(call, context.Background())
+		})}, &call.asJSON)
+	}
+	list := sub("list", "List the jobs, newest first", 0, jobsCall.list)
+	list.Flags().IntVar(&call.limit, "limit", 0, "list at most `n` jobs")
+	return group("jobs", "Look at jobs and stop them, whether or not the service runs", list,
+		sub("show ID", "Show a job with its timeline and saved result", 1, jobsCall.show),
+		sub("tail ID", "Follow a job until it is over", 1, jobsCall.tail),
+		sub("stop ID", "Stop a job", 1, jobsCall.stop))
+}
+
+func (c jobsCall) list(ctx context.Context) error {
+	jobs, err := c.Jobs(ctx, c.limit)
+	switch {
+	case err != nil:
+		return err
+	case c.asJSON:
+		return printJSON(jobs)
+	case len(jobs) == 0:
+		fmt.Fprintln(os.Stderr, "There are no jobs yet.")
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tSTATE\tCOMMAND\tTHREAD\tREQUESTER\tTOKENS\tACCEPTED")
+	for _, j := range jobs {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s#%d\t%s\t%d\t%s\n",
+			j.ID, j.State, j.Command, j.Repository, j.Thread, text.Line(j.Requester, 100), j.TotalTokens, j.AcceptedAt.Local().Format(time.DateTime))
+	}
+	return table.Flush()
+}
+
+func (c jobsCall) show(ctx context.Context) error {
+	j, err := c.Job(ctx, c.id)
+	if err != nil {
+		return err
+	} else if c.asJSON {
+		return printJSON(j)
+	}
+	out := newScreen(os.Stdout)
+	fmt.Fprintln(out, out.paint(bold, fmt.Sprintf("Job %s: %s of %s#%d", j.ID, j.Command, j.Repository, j.Thread)))
+	tokens := fmt.Sprintf("%d (%d input, %d cached, %d written to the cache, %d output)",
+		j.TotalTokens, j.Usage.Input, j.Usage.CacheRead, j.Usage.CacheCreation, j.Usage.Output)
+	if j.Usage.Incomplete {
+		tokens += "; incomplete"
+	}
+	for _, field := range [][2]string{
+		{"title", j.Title}, {"state", j.State}, {"reason", j.Reason}, {"cause", j.Cause}, {"stop", j.Stop}, {"requester", j.Requester},
+		{"request", j.SourceURL}, {"commit", j.Commit}, {"post", j.PostURL}, {"tokens", tokens},
+	} {
+		if field[1] != "" {
+			fmt.Fprintf(out, "  %-10s %s\n", field[0], text.Line(field[1], 4000))
+		}
+	}
+	fmt.Fprintln(out, "\n"+out.paint(bold, "Timeline"))
+	for _, line := range j.Timeline {
+		out.line(line)
+	}
+	if j.Result == nil {
+		return nil
+	}
+	fmt.Fprintln(out, "\n"+out.paint(bold, "Result"))
+	out.indented(j.Result.Text)
+	for _, f := range j.Result.Findings {
+		fmt.Fprintf(out, "\n  %s %s %s\n", out.paint(bold, string(f.Severity)), text.Line(f.Place.String(), 4000), text.Line(f.Title, len(f.Title)))
+		if out.indented(f.Body); f.Suggestion != nil {
+			out.indented("Suggestion:\n" + *f.Suggestion)
+		}
+	}
+	return nil
+}
+
+func (c jobsCall) tail(ctx context.Context) error {
+	show := newScreen(os.Stdout).line
+	if c.asJSON {
+		show = func(line engine.Line) { _ = json.NewEncoder(os.Stdout).Encode(line) } // a closed pipe ends the process
+	}
+	return c.Tail(ctx, c.id, show)
+}
+
+func (c jobsCall) stop(ctx context.Context) error {
+	j, err := c.Stop(ctx, c.id)
+	switch {
+	case err != nil:
+		return err
+	case c.asJSON:
+		err = printJSON(j)
+	default:
+		fmt.Printf("Job %s is %s; the stop is %s.\n", j.ID, j.State, j.Stop)
+	}
+	if j.Stop == "unverified" {
+		return errors.New("the job's sandbox was not seen to end; look for its processes, or restart minion")
+	}
+	return err
+}

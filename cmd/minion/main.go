@@ -1,0 +1,101 @@
+// Command minion answers "@bot review" on GitHub with the Codex or Claude CLI,
+// run in a sandbox that holds no secret.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minion-appliance/minion/engine"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// Exit statuses.
+const (
+	exitFailure = 1 // the work failed
+	exitUsage   = 2 // the call or the configuration is wrong
+)
+
+func main() {
+	root := rootCommand()
+	args, err := modernArguments(os.Args[1:])
+	command := root
+	if err == nil {
+		root.SetArgs(args)
+		command, err = root.ExecuteC()
+	}
+	if err == nil {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "minion:", text.Visible(err.Error()))
+	failure, ran := errors.AsType[verbError](err)
+	if !ran {
+		fmt.Fprintf(os.Stderr, "Run `%s --help` for usage.\n", command.CommandPath())
+	}
+	if _, wrongCall := errors.AsType[usageError](failure.error); !ran || wrongCall || errors.Is(err, engine.ErrSetup) {
+		os.Exit(exitUsage)
+	}
+	os.Exit(exitFailure)
+}
+
+// A verbError comes from a verb that ran. Any other error is cobra's, about the call.
+type verbError struct{ error }
+
+func (e verbError) Unwrap() error { return e.error }
+
+// A usageError is a wrong call that only the verb could notice.
+type usageError struct{ error }
+
+// verb adapts a verb's function for cobra.
+func verb(run func(args []string) error) func(*cobra.Command, []string) error {
+	return func(_ *cobra.Command, args []string) error {
+		if err := run(args); err != nil {
+			return verbError{err}
+		}
+		return nil
+	}
+}
+
+// group is a verb that only has others below it.
+func group(name, short string, verbs ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error {
+		return fmt.Errorf("%s needs a verb", c.CommandPath())
+	}}
+	command.AddCommand(verbs...)
+	return command
+}
+
+// globals holds the flags that every verb takes.
+type globals struct{ config string }
+
+func (g *globals) engine() (*engine.Engine, error) {
+	return engine.Load(g.config, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+}
+
+func rootCommand() *cobra.Command {
+	g := &globals{}
+	root := &cobra.Command{
+		Use:   "minion",
+		Short: "Answer commands on GitHub with an AI CLI in a sandbox",
+		Long: "minion answers `@bot review` on GitHub with the Codex or Claude CLI, run in a sandbox\nthat holds no secret. " +
+			"Start with `minion demo`, which needs no account.",
+		Version: currentVersion().Version, SilenceErrors: true, SilenceUsage: true,
+	}
+	root.PersistentFlags().StringVar(&g.config, "config", "",
+		"the configuration `file` (default $MINION_CONFIG, then minion/minion.toml in ~/.config, then in /etc)")
+	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), jobsCommand(g),
+		demoCommand(), rehearseCommand(), toolsCommand(), versionCommand())
+	return root
+}
+
+// interruptible is done at the first signal.
+func interruptible() (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/minion-appliance/minion/engine"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// jsonFlag gives a reporting verb its --json.
+func jsonFlag(command *cobra.Command, asJSON *bool) *cobra.Command {
+	command.Flags().BoolVar(asJSON, "json", false, "print JSON")
+	return command
+}
+
+func printJSON[T any](value T) error {
+	out := json.NewEncoder(os.Stdout)
+	out.SetIndent("", "  ")
+	out.SetEscapeHTML(false)
+	return out.Encode(value)
+}
+
+// A style is a terminal's code for a colour or weight.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	dim    style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+	cyan   style = "36"
+)
+
+// A screen writes for people.
+type screen struct {
+	io.Writer
+	colour bool
+}
+
+func newScreen(file *os.File) screen {
+	return screen{file, os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && term.IsTerminal(int(file.Fd()))}
+}
+
+func (s screen) paint(st style, words string) string {
+	if !s.colour || st == plain {
+		return words
+	}
+	return "\x1b[" + string(st) + "m" + words + "\x1b[0m"
+}
+
+// indented prints others' text so that none of its lines can pass for ours.
+func (s screen) indented(untrusted string) {
+	for line := range strings.Lines(text.Visible(strings.TrimRight(untrusted, "\n"))) {
+		fmt.Fprintln(s, strings.TrimRight("    "+line, " \n"))
+	}
+}
+
+// line prints one entry of a job's live display.
+func (s screen) line(l engine.Line) {
+	words, st := text.Line(l.Text, 400), plain
+	switch l.Kind {
+	case "tool":
+		words, st = "$ "+text.Line(l.Text, 200), cyan
+	case "result":
+		first, more, _ := strings.Cut(strings.TrimSpace(l.Text), "\n")
+		if words, st = "  "+text.Line(first, 120), dim; more != "" {
+			words += fmt.Sprintf(" (+%s)", text.Count(strings.Count(more, "\n")+1, "line"))
+		}
+	case "say":
+		words = "» " + words
+	case "metered":
+		words, st = "  "+words, dim
+	case "notice", "refused", "deferred", "write_rejected":
+		st = yellow
+	case "write_landed":
+		st = green
+	case "ended":
+		st = red
+	}
+	fmt.Fprintln(s, s.paint(dim, l.At.Local().Format("15:04:05")), s.paint(st, words))
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/minion-appliance/minion/engine"
+)
+
+func serveCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use: "serve", Short: "Run as a service", Args: cobra.NoArgs,
+		Long: "Find and answer commands until signalled. The first SIGTERM or Ctrl-C lets running jobs\nfinish, for up to five minutes. A second one stops them.",
+		RunE: verb(func([]string) error {
+			err := runEngine(g, (*engine.Engine).Serve)
+			if errors.Is(err, engine.ErrBusy) {
+				return fmt.Errorf("%w; stop it first, or choose another state_dir", err)
+			}
+			return err
+		}),
+	}
+}
+
+// runEngine drains the engine at the first signal, and stops it at the second.
+func runEngine(g *globals, run func(*engine.Engine, context.Context, <-chan struct{}) error) error {
+	e, err := g.engine()
+	if err != nil {
+		return err
+	}
+	signals, drain := make(chan os.Signal, 2), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	ctx, abort := context.WithCancel(context.Background())
+	defer abort()
+	go func() {
+		<-signals
+		fmt.Fprintln(os.Stderr, "minion: finishing the running jobs; signal again to stop them")
+		close(drain)
+		<-signals
+		signal.Stop(signals)
+		abort()
+	}()
+	return run(e, ctx, drain)
+}

@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/task"
+)
+
+const unsupported request.Denial = "this version cannot carry out the command's action"
+
+// admission turns authorised requests into jobs.
+type admission struct {
+	config  *config.Config
+	main    job.Model
+	journal *journal.Journal
+}
+
+func (a admission) admit(_ context.Context, r request.Request) (request.Denial, error) {
+	if !task.Supports(a.config.Commands[r.Command].Action) {
+		return unsupported, nil
+	}
+	_, err := a.journal.Accept(freeze(a.config, a.main, r))
+	return "", err
+}
+
+// freeze fixes all that a job will work with, whatever changes afterwards.
+func freeze(c *config.Config, main job.Model, r request.Request) job.Spec {
+	command := c.Commands[r.Command]
+	spec := job.Spec{
+		Request: r, Action: command.Action, Main: main,
+		Limits: job.Limits{Runtime: c.MaxRuntime, Inactivity: c.Inactivity, Grace: c.PublicationGrace, Tokens: c.JobTokens, DiffBytes: c.MaxDiffBytes},
+	}
+	size := len(strings.TrimSpace(r.Thread.Title)) + len(strings.TrimSpace(r.Thread.Description)) + len(r.Notes)
+	switch {
+	case !command.Action.Fits(r.Thread.Kind):
+		spec.Refusal = &job.Ended{Reason: job.WrongThread, Note: "it is for pull requests"}
+		if r.Thread.Kind == request.PullRequest {
+			spec.Refusal.Note = "it is for issues"
+		}
+	case size > c.MaxContextBytes:
+		spec.Refusal = &job.Ended{
+			Reason: job.ContextTooLarge,
+			Note:   fmt.Sprintf("they have %d bytes, and the limit is %d (max_github_context_bytes)", size, c.MaxContextBytes),
+		}
+	default:
+		spec.Skills, _ = task.Skills(command.Action, c.AlwaysOnSkills, command.Skills)
+		return spec
+	}
+	spec.Request.Thread.Description, spec.Request.Notes = "", "" // never read, and possibly huge
+	return spec
+}

@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/control"
+	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/task"
+	"github.com/minion-appliance/minion/internal/disk"
+	"github.com/minion-appliance/minion/internal/sandbox"
+)
+
+// A Check is one thing that was verified.
+type Check struct {
+	Name   string      `json:"name"`
+	Status CheckStatus `json:"status"`
+	// Detail says what was found, and how to mend it if need be.
+	Detail string `json:"detail"`
+}
+
+// A CheckStatus is the outcome of a Check.
+type CheckStatus string
+
+// The outcomes of a Check.
+const (
+	CheckOK      CheckStatus = "ok"
+	CheckWarning CheckStatus = "warning"
+	CheckFailed  CheckStatus = "failed"
+	CheckSkipped CheckStatus = "skipped" // something that it needs has failed
+)
+
+// Check verifies the set-up and reports each thing as it goes. It calls no
+// model, writes nothing to GitHub, and may run beside the service.
+func (e *Engine) Check(ctx context.Context, report func(Check)) {
+	report(Check{"configuration", CheckOK, e.config.File})
+	for _, warning := range e.warnings() {
+		report(Check{"configuration", CheckWarning, warning})
+	}
+	sandbox.ShareFiles()
+	// Its scratch files stay out of the state folder, which may be another user's.
+	p := &parts{config: e.config, workDir: os.TempDir()}
+	defer p.clean()
+	provider, signedIn := string(e.config.Main.Provider), []string{"github token"}
+	steps := slices.Concat([]step{{"state", nil, p.checkState}}, p.steps(), []step{
+		{provider + " endpoint", []string{provider + " key"}, p.checkKey},
+		{"token scopes", signedIn, p.checkScopes},
+		{"notifications", signedIn, p.checkNotifications},
+	})
+	for _, listed := range e.config.Repositories {
+		steps = append(steps, step{listed.Name, signedIn, func(ctx context.Context) (string, error) { return p.checkRepository(ctx, listed) }})
+	}
+	passed := map[string]bool{}
+	for _, s := range steps {
+		if missing := slices.IndexFunc(s.needs, func(need string) bool { return !passed[need] }); missing >= 0 {
+			report(Check{s.name, CheckSkipped, "needs " + s.needs[missing]})
+			continue
+		}
+		found, err := s.run(ctx)
+		result := Check{s.name, CheckOK, found}
+		if _, isCaution := errors.AsType[caution](err); isCaution {
+			result = Check{s.name, CheckWarning, err.Error()}
+		} else if err != nil {
+			result = Check{s.name, CheckFailed, err.Error()}
+		}
+		passed[s.name] = result.Status != CheckFailed
+		report(result)
+	}
+}
+
+// warnings lists what is configured and has no effect.
+func (e *Engine) warnings() []string {
+	c := e.config
+	warnings := slices.Clone(c.Warnings)
+	if len(c.Repositories) == 0 {
+		warnings = append(warnings, "no repository is listed, so no command is answered; add one under [[repositories]]")
+	}
+	var unavailable []string
+	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
+		command := c.Commands[name]
+		if !slices.ContainsFunc(c.Repositories, func(r config.Repository) bool { return r.Commands[name] != "" }) {
+			continue
+		}
+		if !task.Supports(command.Action) {
+			unavailable = append(unavailable, name)
+		} else if _, missing := task.Skills(command.Action, c.AlwaysOnSkills, command.Skills); len(missing) > 0 {
+			warnings = append(warnings, fmt.Sprintf("%s runs without %s: this version has only its built-in skills", name, strings.Join(missing, ", ")))
+		}
+	}
+	if len(unavailable) > 0 {
+		warnings = append(warnings, "this version only reviews, and ignores these commands: "+strings.Join(unavailable, ", "))
+	}
+	return warnings
+}
+
+func (p *parts) checkState(ctx context.Context) (string, error) {
+	c := p.config
+	existing := c.StateDir
+	for _, err := os.Stat(existing); errors.Is(err, fs.ErrNotExist); _, err = os.Stat(existing) {
+		existing = filepath.Dir(existing)
+	}
+	if _, err := control.List.Ask(ctx, c.StateDir, c.StoreDir(), 1); errors.Is(err, control.ErrNoStore) {
+		trial, err := os.MkdirTemp(existing, ".minion-check-")
+		if err != nil {
+			return "", fmt.Errorf("%s cannot be written: %w; choose another state_dir", existing, errors.Unwrap(err))
+		}
+		return c.StateDir + ", made at the first start", errors.Join(os.Remove(trial), disk.NeedFree(existing, diskReserve))
+	} else if err != nil {
+		return "", err
+	}
+	return c.StateDir, p.room()
+}
+
+func (p *parts) checkKey(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	upstream, err := p.upstream(ctx, p.config.Main.Provider)
+	if err == nil {
+		err = upstream.VerifyKey(ctx, broker.NewTransport())
+	}
+	return upstream.BaseURL + " accepts the key", err
+}
+
+func (p *parts) checkScopes(context.Context) (string, error) {
+	const remedy = "make a classic personal access token with the scope repo"
+	scopes := p.bot.Scopes
+	switch {
+	case scopes == nil:
+		return "", errors.New("the token has no scopes, so it is fine-grained or an app's, and cannot read notifications; " + remedy)
+	case slices.Contains(scopes, "repo"):
+		return strings.Join(scopes, ", "), nil
+	case slices.Contains(scopes, "public_repo") && slices.Contains(scopes, "notifications"):
+		return "", caution{errors.New("public_repo serves public repositories only; for private ones, " + remedy)}
+	}
+	return "", fmt.Errorf("the token has only [%s]; %s", strings.Join(scopes, ", "), remedy)
+}
+
+func (p *parts) checkNotifications(ctx context.Context) (string, error) {
+	feed, err := p.hub.Notifications(ctx, time.Now(), "")
+	return fmt.Sprintf("readable; polled every %s", max(feed.Interval, p.config.PollInterval)), err
+}
+
+func (p *parts) checkRepository(ctx context.Context, listed config.Repository) (string, error) {
+	repo, err := findRepository(ctx, p.hub, listed.Name, p.bot.Login)
+	if err != nil {
+		return "", err
+	}
+	switch listed.Covers(repo.Repository) {
+	case request.WrongPins:
+		return "", fmt.Errorf("GitHub has id = %d and owner_id = %d, not %d and %d; make sure that it is the repository you mean, then correct the pins",
+			repo.ID, repo.OwnerID, listed.RepositoryID, listed.OwnerID)
+	case request.Archived:
+		return "", errors.New("it is archived; unarchive it, or remove it from the configuration")
+	}
+	if !repo.Writable {
+		return "", fmt.Errorf("%s cannot write to it, and so cannot look permissions up; give the bot write access", p.bot.Login)
+	}
+	if !strings.EqualFold(repo.Name, listed.Name) {
+		return "", caution{fmt.Errorf("it is now called %s; change its name in the configuration", repo.Name)}
+	}
+	return "the IDs match and the bot can write; accepts " + strings.Join(slices.Sorted(maps.Keys(listed.Commands)), ", "), nil
+}
+
+func findRepository(ctx context.Context, hub *forge.Client, name, bot string) (*forge.Repo, error) {
+	repo, err := hub.Repo(ctx, name)
+	if forge.IsGone(err) {
+		return nil, setup(fmt.Errorf("%s cannot see %s; check the name, invite the bot with write access, and accept the invitation as the bot", bot, name))
+	}
+	return repo, err
+}

@@ -1,0 +1,107 @@
+package control
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
+)
+
+// The things that can be asked.
+var (
+	// List returns at most the given number of jobs, or all for 0, newest first.
+	List = Op[int, []journal.Summary]{"list", list}
+	// Show returns one job.
+	Show = Op[job.ID, Detail]{"show", show}
+	// Tail returns a job's next lines. A service waits a while for some.
+	Tail = Op[Position, Lines]{"tail", tail}
+	// Stop stops a job, and waits a while to see it end.
+	Stop = Op[job.ID, journal.Summary]{"stop", stop}
+)
+
+var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop}
+
+// patience is longer than a sandbox and its broker take to end.
+const patience = 25 * time.Second
+
+func list(_ context.Context, d desk, limit int) ([]journal.Summary, error) {
+	jobs := []journal.Summary{}
+	err := d.Summaries(func(s journal.Summary) bool {
+		jobs = append(jobs, s)
+		return len(jobs) != limit
+	})
+	return jobs, err
+}
+
+func show(_ context.Context, d desk, id job.ID) (Detail, error) {
+	j, events, err := d.History(id)
+	return detail(j, events), err
+}
+
+// A Position is a place in a job's display.
+type Position struct {
+	Job  job.ID
+	Line int
+}
+
+// Lines is a part of a job's display.
+type Lines struct {
+	Lines []journal.Line
+	Last  bool // no more will come
+}
+
+func tail(ctx context.Context, d desk, at Position) (part Lines, err error) {
+	d.await(ctx, func() bool {
+		part.Lines, part.Last, err = d.Lines(at.Job, at.Line)
+		return err != nil || part.Last || len(part.Lines) > 0
+	})
+	return part, err
+}
+
+func stop(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
+	j, _, err := d.History(id)
+	if err != nil {
+		return journal.Summary{}, err
+	}
+	if j.Stop == "" {
+		if err := d.Append(id, job.StopRequested{}); err != nil {
+			if j, _, _ = d.History(id); j.Outcome != nil {
+				err = fmt.Errorf("job %s has ended already, as %s", id, j.State())
+			}
+			return journal.Summary{}, err
+		}
+	}
+	// With no service, no sandbox runs: they die with it. Its next pass replies.
+	if open, ok := d.Get(id); ok && !d.live {
+		if step := open.Next(time.Now()); step.Move == job.Record {
+			if err := d.Append(id, step.Fact); err != nil {
+				return journal.Summary{}, err
+			}
+		}
+	}
+	d.await(ctx, func() bool {
+		open, ok := d.Get(id)
+		return !ok || open.Outcome != nil
+	})
+	j, _, err = d.History(id)
+	return journal.Summarize(j), err
+}
+
+// await returns when done is true, or it is no use waiting for that.
+func (d desk) await(ctx context.Context, done func() bool) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		changed := d.Changed()
+		if ended := ctx.Err() != nil; done() || ended || !d.live {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}

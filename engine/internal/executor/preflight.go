@@ -1,0 +1,90 @@
+package executor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/agent"
+	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+const preflightTimeout = 90 * time.Second
+
+var errPreflightTimeout = fmt.Errorf("the CLI did not finish within %s", preflightTimeout)
+
+// Models asks a CLI for its catalogue.
+func (l *Local) Models(ctx context.Context, p modelapi.Provider) (agent.Catalogue, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout, errPreflightTimeout)
+	defer cancel()
+	cli := agent.For(p)
+	spec, err := l.spec(p, cli.ListModels())
+	if err != nil {
+		return nil, err
+	}
+	var listing bytes.Buffer
+	output := &lineWriter{line: func(line []byte) { listing.Write(line) }, overflow: cancel}
+	if err := l.run(ctx, spec, http.NotFoundHandler(), output); err != nil {
+		return nil, fmt.Errorf("list the models of %s: %w", l.clis[p].Path, cmp.Or(context.Cause(ctx), err))
+	}
+	output.flush()
+	return cli.ParseModels(listing.Bytes())
+}
+
+// Preflight proves that a CLI can run Git in a checkout and give a structured
+// answer, and settles whether its own sandbox is used. Both CLIs report success
+// when every command fails, so nothing less is proof. It returns why that
+// sandbox is off, if it is.
+func (l *Local) Preflight(ctx context.Context, model job.Model, upstream broker.Upstream, change *source.Change) (innerOff string, err error) {
+	w, err := l.open(ctx, change)
+	if err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, w.Close()) }()
+
+	cli := l.clis[model.Provider]
+	if innerOff = `sandbox.inner is "off"`; l.settings.Inner != config.InnerOff {
+		cli.innerSandbox = true
+		err := w.probe(ctx, model, upstream, change.Head)
+		if err == nil {
+			return "", nil
+		}
+		if l.settings.Inner == config.InnerOn {
+			return "", fmt.Errorf(`%s does not work with its own sandbox on: %w; mend that, or set sandbox.inner = "auto"`, model.Provider, err)
+		}
+		innerOff = text.Line(err.Error(), 300)
+	}
+	cli.innerSandbox = false
+	if err := w.probe(ctx, model, upstream, change.Head); err != nil {
+		return "", fmt.Errorf("%s does not work in the sandbox: %w; `minion tools install %s` installs the version that minion is tested with", cli.Path, err, model.Provider)
+	}
+	return innerOff, nil
+}
+
+func (w *workspace) probe(ctx context.Context, model job.Model, upstream broker.Upstream, head string) error {
+	const (
+		schema = `{"type":"object","properties":{"done":{"type":"boolean"}},"required":["done"],"additionalProperties":false}`
+		answer = `{"done":true}`
+	)
+	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout, errPreflightTimeout)
+	defer cancel()
+	probe := broker.NewProbe(upstream, model.Name, "git -C "+source.CheckoutPath+" log -1 --format=%H", answer)
+	outcome, err := w.Call(ctx, Call{Model: model, Prompt: "This is a preflight.", Schema: json.RawMessage(schema), Broker: probe, Event: func(agent.Event) {}})
+	if err == nil && string(outcome.Answer) != answer {
+		err = fmt.Errorf("the answer did not come back: %s", text.Line(outcome.Failure, 400))
+	}
+	if ran := probe.Expect(head); ran != nil && (err == nil || !errors.Is(ran, broker.ErrUnasked)) {
+		return ran
+	}
+	return err
+}

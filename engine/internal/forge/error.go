@@ -1,0 +1,116 @@
+package forge
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// An Error is a request that did not succeed.
+type Error struct {
+	Request string
+	Status  int // 0 if there was no usable answer
+	Message string
+	Unsent  bool      // the request certainly never left
+	RetryAt time.Time // set for a rate limit
+}
+
+func (e *Error) Error() string {
+	said := "GitHub " + e.Request + ": "
+	if e.Status != 0 {
+		said += strconv.Itoa(e.Status) + " "
+	}
+	said += text.Line(e.Message, 500)
+	switch {
+	case e.Status == http.StatusUnauthorized:
+		said += "; the token is revoked, expired or mistyped, so put a valid one in github.token_file"
+	case !e.RetryAt.IsZero():
+		said += "; rate limited until " + e.RetryAt.UTC().Format(time.RFC3339)
+	}
+	return said
+}
+
+// Rejected reports whether a write certainly did not happen. A 422 is not
+// certain: GitHub has been seen to keep a review that it answered with one.
+func (e *Error) Rejected() bool {
+	return e.Unsent || (e.Status >= 300 && e.Status < 500 && e.Status != http.StatusRequestTimeout && e.Status != http.StatusUnprocessableEntity)
+}
+
+// Lasting reports whether the request itself is at fault, so that neither
+// waiting nor a mended token would help.
+func (e *Error) Lasting() bool {
+	switch e.Status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusTooManyRequests:
+		return false
+	}
+	return e.Status >= 400 && e.Status < 500
+}
+
+func (e *Error) fault() error {
+	class := job.Outage
+	if e.Lasting() {
+		class = job.Passing
+	}
+	return &job.Fault{Class: class, NotBefore: e.RetryAt, Err: e}
+}
+
+// Status is the HTTP status behind an error, or 0.
+func Status(err error) int {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.Status
+	}
+	return 0
+}
+
+// IsGone reports whether GitHub says that a thing is deleted, or hides it from the bot.
+func IsGone(err error) bool {
+	return Status(err) == http.StatusNotFound || Status(err) == http.StatusGone
+}
+
+// refusal reads a response that is not a success.
+func refusal(resp *http.Response, now time.Time) *Error {
+	var body struct {
+		Message string
+		Errors  json.RawMessage // a string, or a list of strings or of objects
+	}
+	data, _ := io.ReadAll(resp.Body) // go-github has put it back
+	_ = json.Unmarshal(data, &body)  // a proxy's page leaves the status to speak
+	e := &Error{Status: resp.StatusCode, Message: strings.TrimSpace(fmt.Sprintf("%s %s", cmp.Or(body.Message, http.StatusText(resp.StatusCode)), body.Errors))}
+	if e.Status == http.StatusForbidden || e.Status == http.StatusTooManyRequests {
+		if wait := limitWait(resp, e.Message, now); wait > 0 {
+			e.RetryAt = now.Add(min(wait, time.Hour))
+		}
+	}
+	return e
+}
+
+// limitWait is how long GitHub wants no request, or 0 if this is no rate limit.
+func limitWait(resp *http.Response, message string, now time.Time) time.Duration {
+	if seconds, err := strconv.Atoi(resp.Header.Get("Retry-After")); err == nil {
+		return time.Duration(max(1, min(seconds, 3600))) * time.Second
+	}
+	if reset, err := strconv.ParseInt(resp.Header.Get("X-RateLimit-Reset"), 10, 64); err == nil && resp.Header.Get("X-RateLimit-Remaining") == "0" {
+		return max(time.Second, time.Unix(reset, 0).Sub(serverTime(resp.Header, now)))
+	}
+	if resp.StatusCode == http.StatusTooManyRequests || strings.Contains(strings.ToLower(message), "rate limit") {
+		return time.Minute
+	}
+	return 0
+}
+
+// serverTime is GitHub's clock, which need not agree with ours.
+func serverTime(header http.Header, fallback time.Time) time.Time {
+	if date, err := http.ParseTime(header.Get("Date")); err == nil {
+		return date
+	}
+	return fallback
+}

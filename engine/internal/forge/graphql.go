@@ -1,0 +1,70 @@
+package forge
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/request"
+)
+
+const (
+	textQuery = `query($ids:[ID!]!){nodes(ids:$ids){__typename ... on Comment{body lastEditedAt author{login ... on User{databaseId}}}}}`
+	eyesQuery = `mutation($id:ID!){addReaction(input:{subjectId:$id,content:EYES}){reaction{content}}}`
+)
+
+type variables struct {
+	ID  string   `json:"id,omitempty"`
+	IDs []string `json:"ids,omitempty"`
+}
+
+// graphQL runs an operation. GitHub reports its failures with status 200; a
+// node that is not found becomes a 404 here, and the rest count as an outage.
+func graphQL[T any](ctx context.Context, c *Client, query string, with variables) (T, error) {
+	type operation struct {
+		Query     string    `json:"query"`
+		Variables variables `json:"variables"`
+	}
+	type result struct {
+		Data   T
+		Errors []struct{ Type, Message string }
+	}
+	// The relative path is right for github.com and for Enterprise Server.
+	answer, _, err := send[result](ctx, c, call{method: http.MethodPost, path: "../graphql", body: operation{query, with}})
+	if err != nil || len(answer.Errors) == 0 {
+		return answer.Data, err
+	}
+	failure := &Error{Request: "GraphQL", Message: answer.Errors[0].Message}
+	switch answer.Errors[0].Type {
+	case "NOT_FOUND":
+		failure.Status = http.StatusNotFound
+	case "RATE_LIMITED", "RATE_LIMIT":
+		failure.RetryAt = time.Now().Add(time.Minute)
+	}
+	return answer.Data, failure.fault()
+}
+
+// Text reads a source's body, author and edit state in one response. REST
+// cannot tell an edit from other activity.
+func (c *Client) Text(ctx context.Context, source request.Source) (request.Text, error) {
+	type node struct {
+		Body         *string
+		LastEditedAt *time.Time
+		Author       struct {
+			Login      string
+			DatabaseID int64
+		}
+	}
+	data, err := graphQL[struct{ Nodes []node }](ctx, c, textQuery, variables{IDs: []string{source.NodeID}})
+	switch {
+	case IsGone(err) && len(data.Nodes) == 1:
+		return request.Text{}, nil
+	case err != nil:
+		return request.Text{}, err
+	case len(data.Nodes) != 1 || data.Nodes[0].Body == nil:
+		// A null node without a reason is neither deleted nor unedited.
+		return request.Text{}, (&Error{Request: "GraphQL", Message: "the text was not returned"}).fault()
+	}
+	n := data.Nodes[0]
+	return request.Text{Exists: true, Edited: n.LastEditedAt != nil, Body: *n.Body, Author: request.Account{ID: n.Author.DatabaseID, Login: n.Author.Login}}, nil
+}

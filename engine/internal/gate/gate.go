@@ -1,0 +1,71 @@
+// Package gate asks GitHub whether a request may be served now. It is asked
+// when the request is found, before work starts and before anything is posted.
+package gate
+
+import (
+	"context"
+
+	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
+)
+
+// A Gate holds requests against the current configuration.
+type Gate struct {
+	Config *config.Config
+	Hub    *forge.Client
+	Bot    request.Account
+}
+
+// A Verdict is what was learnt of a source. The rest is set only if Denied is empty.
+type Verdict struct {
+	Denied     request.Denial
+	Text       request.Text
+	Permission request.Permission
+}
+
+// Vet checks a source in a repository that has just been looked up.
+func (g *Gate) Vet(ctx context.Context, repo *forge.Repo, rule request.Rule, r request.Request) (Verdict, error) {
+	if denied := rule.Covers(repo.Repository); denied != "" {
+		return Verdict{Denied: denied}, nil
+	}
+	if denied := rule.Screen(r.Requester, g.Bot.ID, r.Command); denied != "" {
+		return Verdict{Denied: denied}, nil
+	}
+	text, err := g.Hub.Text(ctx, r.Source)
+	if err != nil {
+		return Verdict{}, err
+	}
+	if denied := text.From(r.Requester); denied != "" {
+		return Verdict{Denied: denied}, nil
+	}
+	// The text has the author's login of today, which may not be the frozen one.
+	grant, err := repo.Grant(ctx, text.Author.Login)
+	if err != nil {
+		return Verdict{}, err
+	}
+	return Verdict{Denied: rule.Permits(grant, r.Requester, r.Command), Text: text, Permission: grant.Permission}, nil
+}
+
+// Recheck returns the repository of an accepted request, or a final fault if
+// the request is no longer eligible.
+func (g *Gate) Recheck(ctx context.Context, r request.Request) (*forge.Repo, error) {
+	listed, ok := g.Config.Repository(r.Repository.ID)
+	if !ok {
+		return nil, ineligible(request.NotListed)
+	}
+	repo, err := g.Hub.Repo(ctx, r.Repository.Name)
+	if forge.IsGone(err) {
+		return nil, ineligible(request.SourceGone)
+	} else if err != nil {
+		return nil, err
+	}
+	verdict, err := g.Vet(ctx, repo, listed.Rule, r)
+	if err == nil && verdict.Denied != "" {
+		err = ineligible(verdict.Denied)
+	}
+	return repo, err
+}
+
+func ineligible(denied request.Denial) error { return job.Fail(job.Ineligible, "%s", denied) }

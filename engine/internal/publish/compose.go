@@ -1,0 +1,133 @@
+package publish
+
+import (
+	"encoding/base64"
+	"fmt"
+	"html"
+	"slices"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/inert"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// A kind says what a post is. It stands in the marker.
+type kind string
+
+const (
+	result  kind = "result"
+	failure kind = "failure"
+)
+
+// marker opens every post. It is made from the request alone, so a store that
+// was lost or restored still recognises the answer.
+func marker(j job.Job, k kind) string {
+	return fmt.Sprintf("<!-- minion:v1 %s %s -->", j.Request.Key(), k)
+}
+
+// A post is ready to be sent.
+type post struct {
+	body  string
+	notes []forge.LineNote
+}
+
+// fixedReply tells the requester why there is no result.
+func fixedReply(j job.Job) post {
+	r, outcome := j.Request, j.Outcome
+	body := fmt.Sprintf("%s\n%s was not completed. %s", marker(j, failure), inert.Code(r.Command), outcome.Reason.Reply())
+	if outcome.Note != "" {
+		body += "\n\n" + inert.Line(text.Clip("Cause: "+outcome.Note, 2000), r.Repository.URL) + "."
+	}
+	return post{body: body + fmt.Sprintf("\n\nJob %s: %s (`%s`).", j.ID, outcome.Reason.State(), outcome.Reason)}
+}
+
+// review lays a result out. It fails, for good, if that may not be posted.
+func review(j job.Job, secrets []string) (post, error) {
+	r, repository := j.Result, j.Request.Repository.URL
+	written := []string{r.Text}
+	for _, f := range r.Findings {
+		if written = append(written, f.Title, f.Body, f.Place.Path); f.Suggestion != nil {
+			written = append(written, *f.Suggestion)
+		}
+	}
+	if err := permitted(written, secrets); err != nil { // before any of it is parsed
+		return post{}, err
+	}
+	var p post
+	var unanchored []string
+	for _, f := range r.Findings {
+		if f.Anchored && !j.Publication.Plain {
+			at := f.Place
+			p.notes = append(p.notes, forge.LineNote{Path: at.Path, First: at.First, Last: at.Last, Removed: at.Removed, Body: finding(f, repository, true)})
+		} else {
+			unanchored = append(unanchored, "___", finding(f, repository, false))
+		}
+	}
+	heading := fmt.Sprintf("%s\nReviewed %s: %s.", marker(j, result), r.Commit, tally(r.Findings))
+	p.body = paragraphs(append([]string{heading, inert.Markdown(r.Text, repository)}, unanchored...)...)
+	rendered := []string{p.body}
+	for _, note := range p.notes {
+		rendered = append(rendered, note.Body)
+	}
+	return p, permitted(rendered, secrets)
+}
+
+func paragraphs(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+}
+
+// tally is "3 findings (1 high, 2 low)".
+func tally(findings []job.Finding) string {
+	if len(findings) == 0 {
+		return "no findings"
+	}
+	counts := map[job.Severity]int{}
+	for _, f := range findings {
+		counts[f.Severity]++
+	}
+	var parts []string
+	for _, severity := range job.Severities {
+		if counts[severity] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[severity], severity))
+		}
+	}
+	return fmt.Sprintf("%s (%s)", text.Count(len(findings), "finding"), strings.Join(parts, ", "))
+}
+
+func finding(f job.Finding, repository string, onItsLines bool) string {
+	severity := strings.ToUpper(string(f.Severity[:1])) + string(f.Severity[1:])
+	heading := "**" + severity + ":** " + inert.Line(f.Title, repository)
+	if !onItsLines && f.Place.Path != "" {
+		heading += "\n" + inert.Code(f.Place.String())
+	}
+	var suggestion string
+	switch {
+	case f.Suggestion == nil:
+	case onItsLines && !f.Place.Removed:
+		suggestion = inert.Suggestion(*f.Suggestion)
+	case *f.Suggestion != "":
+		suggestion = "Suggested:\n\n" + inert.Block("", *f.Suggestion)
+	}
+	return paragraphs(heading, inert.Markdown(f.Body, repository), suggestion)
+}
+
+// permitted refuses texts that are too long, or that hold a secret. No secret
+// is ever in a sandbox, so that is a second line of defence: against one that
+// was committed to the repository, for instance.
+func permitted(texts, secrets []string) error {
+	for _, t := range texts {
+		if len(t) > job.MaxBodyBytes {
+			return job.Refuse(job.AnswerTooLarge, "a post holds at most %d KiB", job.MaxBodyBytes>>10)
+		}
+		plain := strings.NewReplacer(`\`, "", "\u200B", "").Replace(html.UnescapeString(t))
+		for _, secret := range secrets {
+			encoded := base64.RawStdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))
+			if strings.Contains(t, secret) || strings.Contains(plain, secret) || strings.Contains(plain, encoded) {
+				return job.Fail(job.SecretInAnswer, "the answer holds a configured token or key; replace it, and find out how the model got it")
+			}
+		}
+	}
+	return nil
+}

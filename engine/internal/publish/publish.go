@@ -1,0 +1,157 @@
+// Package publish makes every write to GitHub. A post is journalled before it
+// is sent, and one whose fate is unknown is looked for, never sent again.
+package publish
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/gate"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
+)
+
+// A Publisher takes the steps of a job that concern GitHub. Each journals what
+// it achieves, and returns an error for [job.Job.After] to judge.
+type Publisher struct {
+	Gate    *gate.Gate
+	Journal *journal.Journal
+	// Secrets returns what no post may contain.
+	Secrets func(context.Context) []string
+}
+
+// A sighting is what a thread shows of the bot.
+type sighting struct {
+	kind   kind // of its answer to this request; empty if there is none
+	url    string
+	drafts []int64
+}
+
+// survey trusts a marker only at the very start of a post by the bot's own ID.
+func (p *Publisher) survey(ctx context.Context, repo *forge.Repo, j job.Job) (sighting, error) {
+	posts, err := repo.Replies(ctx, j.Request.Thread, j.Request.Source.At)
+	var seen sighting
+	for _, post := range posts {
+		switch {
+		case post.Author.ID != p.Gate.Bot.ID:
+		case post.Draft:
+			seen.drafts = append(seen.drafts, post.ID)
+		case strings.HasPrefix(post.Body, marker(j, result)):
+			seen.kind, seen.url = result, post.URL
+		case strings.HasPrefix(post.Body, marker(j, failure)) && seen.kind == "":
+			seen.kind, seen.url = failure, post.URL
+		}
+	}
+	return seen, err
+}
+
+// answered is the fact that a post on GitHub amounts to, or nil if there is none.
+func (s sighting) answered(j job.Job) job.Fact {
+	switch {
+	case s.kind == "":
+		return nil
+	case s.kind == failure && j.Outcome == nil:
+		return job.Ended{Reason: job.AlreadyFailed, Detail: "GitHub already shows " + s.url}
+	}
+	return job.WriteLanded{URL: s.url}
+}
+
+// approach rechecks the request and surveys its thread.
+func (p *Publisher) approach(ctx context.Context, j job.Job) (*forge.Repo, sighting, error) {
+	repo, err := p.Gate.Recheck(ctx, j.Request)
+	if err != nil {
+		return nil, sighting{}, err
+	}
+	seen, err := p.survey(ctx, repo, j)
+	return repo, seen, err
+}
+
+// Acknowledge reacts to the source, unless GitHub shows it as answered.
+func (p *Publisher) Acknowledge(ctx context.Context, j job.Job) error {
+	repo, seen, err := p.approach(ctx, j)
+	if err != nil {
+		return err
+	}
+	if fact := seen.answered(j); fact != nil {
+		return p.Journal.Append(j.ID, fact)
+	}
+	if err := repo.React(ctx, j.Request.Thread.Number, j.Request.Source); err != nil {
+		return err
+	}
+	return p.Journal.Append(j.ID, job.Acknowledged{})
+}
+
+// Post issues the job's result, or its fixed reply if it has ended.
+func (p *Publisher) Post(ctx context.Context, j job.Job) error {
+	repo, seen, err := p.approach(ctx, j)
+	if err != nil {
+		return err
+	}
+	if fact := seen.answered(j); fact != nil {
+		return p.Journal.Append(j.ID, fact)
+	}
+	thread := j.Request.Thread.Number
+	if j.Outcome != nil {
+		return p.write(ctx, j, func(ctx context.Context) (string, error) { return repo.Comment(ctx, thread, fixedReply(j).body) })
+	}
+	post, err := review(j, p.Secrets(ctx))
+	if err != nil {
+		return err
+	}
+	for _, draft := range seen.drafts {
+		if err := repo.DiscardDraft(ctx, thread, draft); err != nil {
+			return err
+		}
+	}
+	return p.write(ctx, j, func(ctx context.Context) (string, error) {
+		return repo.Review(ctx, thread, j.Result.Commit, post.body, post.notes)
+	})
+}
+
+func (p *Publisher) write(ctx context.Context, j job.Job, send func(context.Context) (string, error)) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	if err := p.Journal.Append(j.ID, job.WriteIssued{}); err != nil {
+		return err
+	}
+	// To cancel it now would only turn a known outcome into an unknown one.
+	url, err := send(context.WithoutCancel(ctx))
+	if err == nil {
+		return p.Journal.Append(j.ID, job.WriteLanded{URL: url})
+	}
+	refusal, ok := errors.AsType[*forge.Error](err)
+	invalid := ok && refusal.Status == http.StatusUnprocessableEntity
+	if !invalid && (!ok || !refusal.Rejected()) {
+		return err // the write stays in doubt
+	}
+	if err := p.Journal.Append(j.ID, job.WriteRejected{Invalid: invalid, Cause: err.Error()}); err != nil || invalid {
+		return err
+	}
+	if refusal.Lasting() {
+		return job.Fail(job.WriteRefused, "%v", err)
+	}
+	return err
+}
+
+// Look finds out whether a write that is in doubt has landed. It only reads,
+// so it does not matter whether the request is still eligible.
+func (p *Publisher) Look(ctx context.Context, j job.Job) error {
+	began := time.Now()
+	var seen sighting
+	repo, err := p.Gate.Hub.Repo(ctx, j.Request.Repository.Name)
+	if err == nil {
+		seen, err = p.survey(ctx, repo, j)
+	}
+	switch {
+	case err != nil && !forge.IsGone(err):
+		return err
+	case seen.kind == result, seen.kind == failure && j.Outcome != nil:
+		return p.Journal.Append(j.ID, job.WriteLanded{URL: seen.url})
+	}
+	return p.Journal.Append(j.ID, j.AfterAbsence(began))
+}

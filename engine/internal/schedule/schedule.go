@@ -1,0 +1,131 @@
+// Package schedule moves jobs on. It has no state of its own that matters: it
+// asks each open job what it needs next, so recovery is just a start.
+package schedule
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
+)
+
+const (
+	// linger is the longest backoff that a single pass waits out.
+	linger = 10 * time.Second
+	// drainTime is how long running jobs get to finish at shutdown.
+	drainTime = 5 * time.Minute
+)
+
+// A Step carries out one move, and journals what it achieves.
+type Step func(context.Context, job.Job) error
+
+// A Scheduler runs the steps of the journal's open jobs.
+type Scheduler struct {
+	Journal   *journal.Journal
+	Steps     map[job.Move]Step
+	Executors int
+	// OnePass has Run return when nothing is left to do soon.
+	OnePass bool
+}
+
+type running struct {
+	move   job.Move
+	cancel context.CancelCauseFunc
+}
+
+var (
+	errShutdown = &job.Fault{Class: job.Outage, Reason: job.Shutdown, Err: errors.New("minion is shutting down")}
+	errStopped  = job.Fail(job.StoppedByPerson, "the job was stopped")
+)
+
+// Run schedules until drain is closed and the running jobs have finished, or
+// ctx is done and they have been stopped. No step outlives it. It fails only if
+// the journal does.
+func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
+	if err := s.recover(); err != nil {
+		return err
+	}
+	steps, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abort(nil)
+	defer context.AfterFunc(ctx, func() { abort(errShutdown) })()
+
+	active, finished := map[job.ID]running{}, make(chan job.ID)
+	executors, aborted := s.Executors, steps.Done()
+	for {
+		changed := s.Journal.Changed()
+		if s.Journal.Err() != nil {
+			abort(errShutdown)
+		}
+		var p plan
+		if steps.Err() == nil {
+			p = s.plan(active, executors)
+		}
+		for _, next := range p.starts {
+			stepCtx, cancel := context.WithCancelCause(steps)
+			active[next.job.ID] = running{next.step.Move, cancel}
+			go func() {
+				defer cancel(nil)
+				s.take(stepCtx, next)
+				finished <- next.job.ID
+			}()
+		}
+		draining := executors == 0
+		nothingSoon := !p.looking && (p.awaited.IsZero() || time.Until(p.awaited) > linger)
+		if len(active) == 0 && (steps.Err() != nil || draining || (s.OnePass && nothingSoon)) {
+			return s.Journal.Err()
+		}
+		var wake <-chan time.Time
+		if !p.wake.IsZero() {
+			wake = time.After(time.Until(p.wake))
+		}
+		select {
+		case id := <-finished:
+			delete(active, id)
+		case <-drain:
+			drain, executors = nil, 0
+			defer time.AfterFunc(drainTime, func() { abort(errShutdown) }).Stop()
+		case <-aborted:
+			aborted = nil
+		case <-changed:
+		case <-wake:
+		}
+	}
+}
+
+// recover takes over the jobs that an earlier process left running or waiting.
+func (s *Scheduler) recover() error {
+	for _, j := range s.Journal.Open() {
+		if j.Running || j.Waiting != nil {
+			if err := s.Journal.Append(j.ID, job.Recovered{}); errors.Is(err, journal.ErrBroken) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// plan also passes stops on to the work that they concern.
+func (s *Scheduler) plan(active map[job.ID]running, executors int) plan {
+	jobs, moves := s.Journal.Open(), map[job.ID]job.Move{}
+	for id, step := range active {
+		moves[id] = step.move
+	}
+	for _, j := range jobs {
+		if j.Stop == job.StopAsked && moves[j.ID] == job.Work {
+			active[j.ID].cancel(errStopped)
+		}
+	}
+	return makePlan(jobs, moves, executors, time.Now())
+}
+
+// take runs a step and hands its failure to the failure policy. A fact that is
+// fenced was overtaken, and a broken journal is seen by Run.
+func (s *Scheduler) take(ctx context.Context, next start) {
+	if next.step.Move == job.Record {
+		_ = s.Journal.Append(next.job.ID, next.step.Fact)
+	} else if err := s.Steps[next.step.Move](ctx, next.job); err != nil {
+		_ = s.Journal.Decide(next.job.ID, func(j job.Job) job.Fact { return j.After(err, time.Now()) })
+	}
+}

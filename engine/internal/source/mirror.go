@@ -1,0 +1,204 @@
+// Package source keeps one bare mirror for each repository, and makes each
+// job's checkout from it. Git runs here only in mirrors, and in a checkout
+// that no sandbox has seen yet.
+package source
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/internal/git"
+)
+
+// Limits bound the source that a job takes.
+type Limits struct {
+	Files        int
+	TreeBytes    int64
+	HistoryBytes int64
+}
+
+// DefaultLimits are above what the largest well-known repositories need.
+var DefaultLimits = Limits{Files: 200_000, TreeBytes: 2 << 30, HistoryBytes: 4 << 30}
+
+// Mirrors is the folder of mirrors. Only one process may use it.
+type Mirrors struct {
+	dir    string
+	limits Limits
+
+	mu      sync.Mutex
+	mirrors map[int64]*mirror
+}
+
+type mirror struct {
+	git.Repo
+	turn  chan struct{} // held while refs are changed or read
+	ready bool
+}
+
+// NewMirrors uses dir, which is created when it is needed.
+func NewMirrors(dir string, limits Limits) *Mirrors {
+	return &Mirrors{dir: dir, limits: limits, mirrors: map[int64]*mirror{}}
+}
+
+// A mirror belongs to a numeric ID: a checkout sees all of its objects, so it
+// must never serve another repository that takes over the name.
+func (m *Mirrors) take(ctx context.Context, id int64) (*mirror, error) {
+	m.mu.Lock()
+	found := m.mirrors[id]
+	if found == nil {
+		found = &mirror{Repo: git.Repo{GitDir: filepath.Join(m.dir, strconv.FormatInt(id, 10)+".git")}, turn: make(chan struct{}, 1)}
+		m.mirrors[id] = found
+	}
+	m.mu.Unlock()
+	select {
+	case found.turn <- struct{}{}:
+		return found, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// open creates the mirror, or clears the locks that a crash left in it.
+func (m *mirror) open(ctx context.Context) error {
+	if err := os.MkdirAll(filepath.Dir(m.GitDir), 0o700); err != nil {
+		return err
+	}
+	if err := filepath.WalkDir(m.GitDir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return nil // there is no mirror yet, or Git will say what is wrong
+		case path == filepath.Join(m.GitDir, "objects"):
+			return fs.SkipDir
+		case strings.HasSuffix(entry.Name(), ".lock"):
+			return os.Remove(path)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	if _, err := git.Init(ctx, m.GitDir); err != nil {
+		return err
+	}
+	return writeFiles(m.GitDir, map[string]string{"info/attributes": rawAttributes})
+}
+
+// Fetch brings a repository's mirror up to date and returns the change that a
+// pull request made at its pinned head.
+func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, token string, pull request.Thread) (*Change, error) {
+	if !isCommitID(pull.Head) {
+		return nil, job.Refuse(job.SourceUnusable, "GitHub names no head commit")
+	}
+	if err := m.limits.checkHistory(repository.Size); err != nil {
+		return nil, err
+	}
+	mirror, err := m.take(ctx, repository.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { <-mirror.turn }()
+	if !mirror.ready {
+		if err := mirror.open(ctx); err != nil {
+			return nil, fmt.Errorf("open the mirror: %w", err)
+		}
+		mirror.ready = true
+	}
+
+	remote := remote{mirror.Repo, repository.CloneURL, token}
+	// The star keeps a pull ref that GitHub has yet to make from failing the fetch.
+	pullRef := fmt.Sprintf("refs/pull/%d/head*", pull.Number)
+	if err := remote.fetch(ctx, "--prune", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+"+pullRef+":"+pullRef); err != nil {
+		return nil, err
+	}
+	// The ref may lag, or a force-push may have moved it on.
+	if err := remote.need(ctx, pull.Head); err != nil {
+		return nil, fmt.Errorf("fetch the pinned head: %w", err)
+	}
+	change := &Change{Head: pull.Head, mirror: mirror.Repo}
+	if change.refs, err = mirror.Run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags"); err != nil {
+		return nil, err
+	}
+	if change.Base, err = remote.mergeBase(ctx, pull); err != nil {
+		return nil, err
+	}
+	return change, change.survey(ctx, m.limits)
+}
+
+var isCommitID = regexp.MustCompile(`^[0-9a-f]{40}$`).MatchString
+
+// A remote is a mirror and where it is fetched from.
+type remote struct {
+	git.Repo
+	url, token string
+}
+
+// unreachable matches what Git says when the trouble is GitHub's or the network's.
+var unreachable = regexp.MustCompile(`unable to access|Authentication failed|could not read Username|RPC failed|early EOF|No space left`)
+
+func (r remote) fetch(ctx context.Context, refspecs ...string) error {
+	r.Settings = []git.Setting{
+		{Key: "http." + r.url + ".extraHeader", Value: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+r.token))},
+		{Key: "core.fsync", Value: "committed"},
+	}
+	args := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance", r.url}
+	_, err := r.Run(ctx, append(args, refspecs...)...)
+	if failure, ok := errors.AsType[*git.Error](err); ok && unreachable.MatchString(failure.Said) {
+		return job.Retry(job.Outage, err)
+	}
+	return err
+}
+
+// need fetches a commit by its ID, unless the mirror has it.
+func (r remote) need(ctx context.Context, commit string) error {
+	if _, err := r.Run(ctx, "cat-file", "-e", commit+"^{commit}"); err == nil {
+		return nil
+	}
+	return r.fetch(ctx, commit)
+}
+
+// mergeBase goes by the base branch as it is now. If that is gone, or has the
+// head merged into it, it goes by the base that GitHub recorded.
+func (r remote) mergeBase(ctx context.Context, pull request.Thread) (string, error) {
+	base, err := r.Run(ctx, "merge-base", "refs/heads/"+pull.BaseBranch, pull.Head)
+	if (err == nil && base != pull.Head) || !isCommitID(pull.Base) {
+		return base, err
+	}
+	if err := r.need(ctx, pull.Base); err != nil {
+		return "", fmt.Errorf("fetch the base: %w", err)
+	}
+	base, err = r.Run(ctx, "merge-base", pull.Base, pull.Head)
+	if failure, ok := errors.AsType[*git.Error](err); ok && failure.Said == "" {
+		return "", job.Refuse(job.SourceUnusable, "the pull request shares no history with its base")
+	}
+	return base, err
+}
+
+func (l Limits) checkHistory(bytes int64) error {
+	if bytes > l.HistoryBytes {
+		return job.Refuse(job.SourceTooLarge, "its history is over %d MiB", l.HistoryBytes>>20)
+	}
+	return nil
+}
+
+func writeFiles(dir string, files map[string]string) error {
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,56 @@
+package task
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+)
+
+// A form is the schema of an answer. Providers are given it too, but Codex
+// does not check an answer against it and a sandbox is not to be believed.
+type form struct {
+	source   json.RawMessage
+	compiled *jsonschema.Schema
+}
+
+// mustForm is for the schemas that are compiled into the program.
+func mustForm(source []byte) form {
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(source))
+	compiler := jsonschema.NewCompiler()
+	if err == nil {
+		err = compiler.AddResource("minion:answer", document)
+	}
+	var compact bytes.Buffer
+	if err == nil {
+		err = json.Compact(&compact, source)
+	}
+	if err != nil {
+		panic(err)
+	}
+	return form{compact.Bytes(), compiler.MustCompile("minion:answer")}
+}
+
+// read checks an answer and decodes it. What is decoded is what was checked,
+// even if the answer repeats a key.
+func read[T any](f form, answer []byte) (decoded T, err error) {
+	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(answer))
+	if err != nil {
+		return decoded, job.Fail(job.BadAnswer, "the answer is not JSON: %v", err)
+	}
+	if err := f.compiled.Validate(document); err != nil {
+		_, causes, _ := strings.Cut(err.Error(), "\n")
+		return decoded, job.Fail(job.BadAnswer, "the answer breaks its schema: %s", causes)
+	}
+	checked, err := json.Marshal(document)
+	if err == nil {
+		err = json.Unmarshal(checked, &decoded)
+	}
+	if err != nil {
+		return decoded, job.Fail(job.BadAnswer, "the answer cannot be read: %v", err)
+	}
+	return decoded, nil
+}

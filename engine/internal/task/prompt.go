@@ -1,0 +1,49 @@
+package task
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// maxPromptBytes is the most that Codex takes as one message.
+const maxPromptBytes = 1 << 20
+
+// A prompt is built from our own text and from quoted text of others.
+type prompt struct{ strings.Builder }
+
+func (p *prompt) say(format string, args ...any) { fmt.Fprintf(p, format+"\n\n", args...) }
+
+func (p *prompt) skills(skills []job.Skill) {
+	for _, skill := range skills {
+		p.say("# Skill: %s\n\n%s", skill.Name, strings.TrimSpace(skill.Text))
+	}
+}
+
+// quote adds untrusted text between lines that carry its hash. Text cannot
+// contain its own hash, so it cannot close the block.
+func (p *prompt) quote(what, untrusted string) {
+	if untrusted = strings.TrimRight(text.Visible(untrusted), "\n"); untrusted == "" {
+		return
+	}
+	sum := sha256.Sum256([]byte(untrusted))
+	p.say("<<<untrusted %s %x\n%s\nend of untrusted %[1]s %[2]x>>>", what, sum[:12], untrusted)
+}
+
+// hidden matches what GitHub does not show: HTML comments, one that is never
+// closed (unless it opens a code span), and link definitions used as comments.
+var hidden = regexp.MustCompile("(?s)<!--.*?-->|(?:^|[^`])<!--(?:[^-]|-[^-]|--+[^->])*-*$|(?m:^ {0,3}\\[[^\\]\n]+\\]:[ \t]*(?:#|<>)[ \t][^\n]*)")
+
+// shown leaves out of GitHub text what the requester could not have seen in it.
+func shown(markdown string) string {
+	return strings.TrimSpace(hidden.ReplaceAllStringFunc(markdown, func(match string) string {
+		if before, _, open := strings.Cut(match, "<!--"); open && len([]rune(before)) == 1 {
+			return before
+		}
+		return ""
+	}))
+}

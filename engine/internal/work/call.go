@@ -1,0 +1,120 @@
+package work
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/agent"
+	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/executor"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/sandbox"
+)
+
+// roomInterval is how often a running call looks at the disk.
+const roomInterval = 5 * time.Second
+
+var errInactive = errors.New("no progress")
+
+// call journals the intent, opens the broker, runs the CLI and journals the end.
+func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace executor.Workspace, call executor.Call) ([]byte, error) {
+	upstream, err := r.Upstream(ctx, call.Model.Provider)
+	if err != nil {
+		return nil, job.Retry(job.ProviderDown, err)
+	}
+	if err := r.Journal.Append(id, job.CallOpened{Role: role, Model: call.Model}); err != nil {
+		return nil, err
+	}
+	j, _ := r.Journal.Get(id)
+
+	ctx, halt := context.WithCancelCause(ctx)
+	defer halt(nil)
+	go r.watchRoom(ctx, halt)
+	// A retry notice is no progress: either CLI can print them for ever.
+	idle := time.AfterFunc(j.Limits.Inactivity, func() { halt(errInactive) })
+	defer idle.Stop()
+	progress := func() { idle.Reset(j.Limits.Inactivity) }
+
+	brokered := broker.Open(broker.Grant{
+		Upstream: upstream, Model: call.Model.Name, Budget: j.Limits.Tokens - j.Usage().Charge(),
+		Metered:  func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
+		Refused:  func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
+		Progress: progress, Halt: halt,
+	}, r.Transport)
+	call.Broker = brokered
+	call.Event = func(e agent.Event) {
+		if e.Kind == agent.ToolResult {
+			progress()
+		}
+		r.Journal.Note(id, string(e.Kind), e.Text)
+	}
+	outcome, callErr := workspace.Call(ctx, call)
+	halted := context.Cause(ctx)
+	receipt := brokered.Close()
+	if err := r.Journal.Append(id, job.CallClosed{Unpaid: !receipt.Reached}); err != nil {
+		return nil, err
+	}
+	if callErr == nil && outcome.Failure == "" {
+		return outcome.Answer, nil
+	}
+	return nil, judge(ending{outcome, callErr, halted, receipt}, j.Limits, time.Now())
+}
+
+func (r *Runner) watchRoom(ctx context.Context, halt context.CancelCauseFunc) {
+	ticker := time.NewTicker(roomInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if err := r.Room(); err != nil {
+				halt(job.Retry(job.Outage, err))
+			}
+		}
+	}
+}
+
+// An ending is all that is known of a call that gave no answer.
+type ending struct {
+	outcome agent.Outcome // the CLI's account
+	err     error         // the executor's
+	halted  error         // why we ended the call, if we did
+	receipt broker.Receipt
+}
+
+// judge names the fault. Whether anything was paid is the broker's word alone.
+func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
+	ours, stoppedByUs := errors.AsType[*job.Fault](e.halted)
+	cause := cmp.Or(e.err, errors.New(e.outcome.Failure))
+	if e.receipt.Refusal != "" {
+		cause = fmt.Errorf("%w (the broker refused a request: %s)", cause, e.receipt.Refusal)
+	}
+	var fault *job.Fault
+	switch {
+	case errors.Is(e.err, sandbox.ErrUnverified):
+		return &job.Fault{Class: job.Final, Reason: job.SandboxLimit, Unverified: true, Err: e.err}
+	case stoppedByUs:
+		return ours
+	case errors.Is(e.halted, broker.ErrBudget):
+		return job.Refuse(job.OutOfBudget, "the limit is %d tokens (budget.job_tokens)", limits.Tokens)
+	case !e.receipt.Reached && e.receipt.TurnedAway != "":
+		return &job.Fault{Class: job.ProviderDown, Reason: job.CallFailed, NotBefore: now.Add(e.receipt.RetryAfter), Err: errors.New(e.receipt.TurnedAway)}
+	case errors.Is(e.halted, errInactive):
+		fault = job.Refuse(job.Inactive, "nothing happened for %s (inactivity_timeout_minutes)", limits.Inactivity)
+	case errors.Is(e.err, sandbox.ErrMemory), errors.Is(e.err, sandbox.ErrProcesses), errors.Is(e.err, executor.ErrOutput):
+		fault = job.Fail(job.SandboxLimit, "%w", cause)
+	case e.outcome.BadAnswer:
+		fault = job.Fail(job.BadAnswer, "%w", cause)
+	default:
+		fault = job.Fail(job.CallFailed, "%w", cause)
+	}
+	if !e.receipt.Reached {
+		fault.Class = job.Passing
+	}
+	return fault
+}

@@ -1,0 +1,79 @@
+// Package work does the paid part of a job: it gets the source, opens a
+// workspace and runs the action, with each call journalled and brokered.
+package work
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/executor"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/engine/internal/task"
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// A Runner runs jobs. It is safe for concurrent use.
+type Runner struct {
+	Journal   *journal.Journal
+	Mirrors   *source.Mirrors
+	Executor  executor.Executor
+	Transport http.RoundTripper
+	Log       *slog.Logger
+
+	// GitToken returns the token with which mirrors are fetched.
+	GitToken func(context.Context) (string, error)
+	// Upstream returns a provider's endpoint with its current key.
+	Upstream func(context.Context, modelapi.Provider) (broker.Upstream, error)
+	// Room fails while the disk is too full to take a job.
+	Room func() error
+}
+
+// Run takes a job from its start to a saved result. repository is as GitHub
+// shows it now. An error is for [job.Job.After] to judge.
+func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Repository) error {
+	if err := r.Room(); err != nil {
+		return job.Retry(job.Outage, err)
+	}
+	token, err := r.GitToken(ctx)
+	if err != nil {
+		return job.Retry(job.Outage, err)
+	}
+	if err := r.Journal.Append(j.ID, job.Started{}); err != nil {
+		return err
+	}
+	j, _ = r.Journal.Get(j.ID)
+	ctx, cancel := context.WithDeadlineCause(ctx, j.Deadline, job.Refuse(job.OutOfTime, "the limit is %s (max_runtime_minutes)", j.Limits.Runtime))
+	defer cancel()
+	// The fold knows whether a call was paid, and then allows no retry.
+	return job.Retry(job.Passing, r.run(ctx, j, repository, token))
+}
+
+func (r *Runner) run(ctx context.Context, j job.Job, repository request.Repository, token string) error {
+	change, err := r.Mirrors.Fetch(ctx, repository, token, j.Request.Thread)
+	if err != nil {
+		return fmt.Errorf("fetch %s: %w", repository.Name, err)
+	}
+	workspace, err := r.Executor.Open(ctx, change)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err := workspace.Close(); err != nil {
+			r.Log.Warn("a workspace was not removed", "job", j.ID, "cause", err)
+		}
+	}()
+	result, err := task.Review(ctx, j.Spec, change, func(ctx context.Context, prompt string, schema json.RawMessage) ([]byte, error) {
+		return r.call(ctx, j.ID, job.Main, workspace, executor.Call{Model: j.Main, Prompt: prompt, Schema: schema})
+	})
+	if err != nil {
+		return err
+	}
+	return r.Journal.Append(j.ID, job.ResultSaved{Result: result})
+}

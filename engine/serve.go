@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/control"
+	"github.com/minion-appliance/minion/engine/internal/executor"
+	"github.com/minion-appliance/minion/engine/internal/gate"
+	"github.com/minion-appliance/minion/engine/internal/intake"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/publish"
+	"github.com/minion-appliance/minion/engine/internal/schedule"
+	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/engine/internal/work"
+	"github.com/minion-appliance/minion/internal/disk"
+	"github.com/minion-appliance/minion/internal/sandbox"
+	"github.com/minion-appliance/minion/internal/store"
+)
+
+// ErrBusy means that another Serve or Once is using the state folder.
+var ErrBusy = errors.New("another minion is running")
+
+// Serve finds and answers requests. Once drain is closed it starts no more work,
+// and returns when the running jobs have finished or five minutes have passed.
+// Once ctx is done it stops them at once. drain may be nil.
+func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
+	return e.run(ctx, func(in *intake.Intake, scheduler *schedule.Scheduler) error {
+		e.log.Info("serving", "bot", in.Gate.Bot.Login, "repositories", len(e.config.Repositories))
+		ctx, abort := context.WithCancel(ctx)
+		defer abort()
+		polling, stopPolling := untilClosed(ctx, drain)
+		polled := make(chan error, 1)
+		go func() {
+			err := in.Run(polling)
+			if polled <- err; err != nil {
+				abort()
+			}
+		}()
+		err := scheduler.Run(ctx, drain)
+		stopPolling()
+		return cmp.Or(err, <-polled)
+	})
+}
+
+// Once polls one time, and returns when the jobs that can be finished now are.
+// A job that has to wait for longer is left to the next pass. Jobs that fail
+// are no error. ctx and drain are as for Serve.
+func (e *Engine) Once(ctx context.Context, drain <-chan struct{}) error {
+	return e.run(ctx, func(in *intake.Intake, scheduler *schedule.Scheduler) error {
+		polling, stopPolling := untilClosed(ctx, drain)
+		defer stopPolling()
+		pollErr := in.Pass(polling)
+		if errors.Is(pollErr, journal.ErrBroken) {
+			return pollErr
+		}
+		scheduler.OnePass = true
+		return cmp.Or(scheduler.Run(ctx, drain), pollErr)
+	})
+}
+
+func untilClosed(ctx context.Context, signal <-chan struct{}) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-signal:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// run takes the state folder, verifies the set-up, and gives body the wired parts.
+func (e *Engine) run(ctx context.Context, body func(*intake.Intake, *schedule.Scheduler) error) (err error) {
+	c := e.config
+	lock, err := e.takeStateDir()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	db, err := store.Open(ctx, c.StoreDir()) // waits for a verb that is reading it
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	jobs, err := journal.Load(db, e.log)
+	if err != nil {
+		return err
+	}
+	stopControl, err := control.Serve(c.StateDir, jobs)
+	if err != nil {
+		return err
+	}
+	defer stopControl()
+	// The cursors come first: what is asked while a fault is being mended is found afterwards.
+	cursors, err := intake.OpenCursors(db, c, time.Now())
+	if err != nil {
+		return err
+	}
+	if err := executor.Sweep(c.WorkDir); err != nil {
+		e.log.Warn("cannot remove old workspaces", "cause", err)
+	}
+	parts, err := e.start(ctx)
+	if err != nil {
+		return err
+	}
+	return body(e.wire(parts, jobs, cursors))
+}
+
+func (e *Engine) takeStateDir() (*flock.Flock, error) {
+	dir := e.config.StateDir
+	if uid, _, foreign := disk.ForeignOwner(dir); foreign {
+		return nil, setup(fmt.Errorf("state_dir %s belongs to user %d; run minion as that user, or give the folder to this one", dir, uid))
+	}
+	sandbox.ShareFiles()
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, setup(fmt.Errorf("state_dir: %w; choose a folder that this user can write", err))
+	}
+	lock := flock.New(filepath.Join(dir, "service.lock"), flock.SetPermissions(0o600))
+	if taken, err := lock.TryLock(); err != nil {
+		return nil, setup(fmt.Errorf("lock state_dir: %w", err))
+	} else if !taken {
+		return nil, fmt.Errorf("%w in %s", ErrBusy, dir)
+	}
+	return lock, nil
+}
+
+func (e *Engine) wire(parts *parts, jobs *journal.Journal, cursors *intake.Cursors) (*intake.Intake, *schedule.Scheduler) {
+	c := e.config
+	guard := &gate.Gate{Config: c, Hub: parts.hub, Bot: parts.bot.Account}
+	publisher := &publish.Publisher{Gate: guard, Journal: jobs, Secrets: parts.secrets}
+	runner := &work.Runner{
+		Journal: jobs, Executor: parts.executor, Log: e.log, Transport: broker.NewTransport(),
+		Mirrors:  source.NewMirrors(filepath.Join(c.StateDir, "mirrors"), source.DefaultLimits),
+		GitToken: parts.hub.Token, Upstream: parts.upstream, Room: parts.room,
+	}
+	admission := admission{config: c, main: parts.main, journal: jobs}
+	return &intake.Intake{Cursors: cursors, Gate: guard, Journal: jobs, Log: e.log, Admit: admission.admit},
+		&schedule.Scheduler{Journal: jobs, Executors: c.MaxConcurrentJobs, Steps: map[job.Move]schedule.Step{
+			job.Acknowledge: publisher.Acknowledge,
+			job.Post:        publisher.Post,
+			job.Look:        publisher.Look,
+			job.Work: func(ctx context.Context, j job.Job) error {
+				repo, err := guard.Recheck(ctx, j.Request)
+				if err != nil {
+					return err
+				}
+				return runner.Run(ctx, j, repo.Repository)
+			},
+		}}
+}

@@ -1,0 +1,42 @@
+// Package disk holds the file operations that must be done with care.
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/cockroachdb/pebble/vfs"
+)
+
+// Replace gives path the content data, whole or not at all, and durably. Only
+// the owner can read the file.
+func Replace(path string, data []byte) error {
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+"-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	dir, err := vfs.Default.OpenDir(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// NeedFree fails if the disk of path has less than the given bytes free.
+func NeedFree(path string, bytes uint64) error {
+	usage, err := vfs.Default.GetDiskUsage(path)
+	if err == nil && usage.AvailBytes < bytes {
+		err = fmt.Errorf("the disk of %s has %d MiB free and jobs need %d; make room", path, usage.AvailBytes>>20, bytes>>20)
+	}
+	return err
+}

@@ -1,0 +1,34 @@
+package hub
+
+import (
+	"net/http"
+	"strings"
+)
+
+func (c *call) self() answer { return answer{http.StatusOK, c.profileView(c.user)} }
+
+func (c *call) named() *User {
+	return find(c.users, func(u *User) bool { return strings.EqualFold(u.Login, c.login) && !u.Deleted })
+}
+
+func (c *call) account() answer {
+	if u := c.named(); u != nil {
+		return answer{http.StatusOK, c.profileView(u)}
+	}
+	return notFound
+}
+
+func (c *call) getRepository() answer { return answer{http.StatusOK, c.repositoryView(c.repository)} }
+
+func (c *call) permission() answer {
+	u := c.named()
+	switch {
+	case !c.repository.writable(c.user):
+		return problem(http.StatusForbidden, "Must have push access to view collaborator permission.")
+	case u == nil || u.Kind != "User":
+		return problem(http.StatusNotFound, c.login+" is not a user")
+	}
+	role := c.repository.role(u)
+	permission := map[string]string{"": "none", "read": "read", "triage": "read", "write": "write", "maintain": "write", "admin": "admin"}[role]
+	return answer{http.StatusOK, view{"permission": permission, "role_name": role, "user": c.userView(u).and(view{"role_name": role})}}
+}

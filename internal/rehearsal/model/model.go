@@ -1,0 +1,221 @@
+// Package model is a scripted stand-in for OpenAI's and Anthropic's APIs. It is
+// as strict as they are about keys and schemas, and calls only tools that the
+// request offers.
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// Usage is what each response reports, unless the script says otherwise.
+var Usage = modelapi.Usage{Input: 600, CacheRead: 400, Output: 50}
+
+// A Model answers both providers' routes.
+type Model struct {
+	Key string
+	// Script is asked at the start of each conversation.
+	Script func() (Script, error)
+	// Observe is told of each request before it is answered, and may block.
+	Observe func(r *http.Request, body []byte)
+
+	mu            sync.Mutex
+	conversations map[string]*conversation
+}
+
+// A conversation outlives its compaction, which drops the earlier turns.
+type conversation struct {
+	script   Script
+	checkout string
+	requests int
+	done     int // commands whose result has come back
+}
+
+func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return
+	}
+	m.Observe(r, body)
+	at := slices.IndexFunc(modelapi.Providers, func(p modelapi.Provider) bool { return p.Route() == r.URL.Path })
+	key := cmp.Or(r.Header.Get("X-Api-Key"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	switch {
+	case key != m.Key:
+		modelapi.Refuse(w, http.StatusUnauthorized, "Incorrect API key provided: "+key)
+	case r.Method == http.MethodGet && r.URL.Path == "/v1/models":
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(w, `{"data":[]}`)
+	case r.Method != http.MethodPost || at < 0:
+		modelapi.Refuse(w, http.StatusNotFound, "no such route")
+	default:
+		if err := m.infer(w, r, modelapi.Providers[at], body); err != nil {
+			modelapi.Refuse(w, http.StatusBadRequest, err.Error())
+		}
+	}
+}
+
+func (m *Model) infer(w http.ResponseWriter, r *http.Request, provider modelapi.Provider, body []byte) error {
+	request, err := modelapi.ParseRequest(provider, body)
+	if err != nil {
+		return err
+	}
+	if request.StrictSchema {
+		if err := checkStrict(request.Schema); err != nil {
+			return err
+		}
+	}
+	c, err := m.follow(r.Header.Get("Session-Id")+r.Header.Get("X-Claude-Code-Session-Id"), request)
+	if err != nil {
+		return err
+	}
+	reply, err := c.reply(request)
+	if err != nil {
+		return err
+	}
+	fault := c.script.fault(c.requests)
+	var delay <-chan time.Time // for ever
+	if !fault.Stall {
+		seconds := c.script.DelaySeconds
+		if c.requests > 1 {
+			seconds = 0
+		}
+		delay = time.After(time.Duration(seconds * float64(time.Second)))
+	}
+	select {
+	case <-delay:
+		send(w, request, reply, fault, c.script.Gzip && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip"))
+	case <-r.Context().Done():
+	}
+	return nil
+}
+
+var checkoutPattern = regexp.MustCompile(`checked out at (/\S+)`)
+
+// follow returns the state of a request's conversation. It goes by the results
+// that have come back, so a request that is repeated gets the same reply.
+func (m *Model) follow(session string, request modelapi.Request) (conversation, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	c := m.conversations[session]
+	if c == nil || session == "" {
+		script, err := m.Script()
+		if err != nil {
+			return conversation{}, err
+		}
+		c = &conversation{script: script, checkout: "."}
+		if named := checkoutPattern.FindStringSubmatch(strings.Join(request.Said, "\n")); named != nil {
+			c.checkout = named[1]
+		}
+		if m.conversations == nil {
+			m.conversations = map[string]*conversation{}
+		}
+		m.conversations[session] = c
+	}
+	c.requests++
+	for _, result := range request.Results {
+		if n, err := strconv.Atoi(strings.TrimPrefix(result.CallID, "run_")); err == nil {
+			c.done = max(c.done, n)
+		}
+	}
+	return *c, nil
+}
+
+// asksForSummary matches how each CLI asks for a conversation to be compacted.
+var asksForSummary = regexp.MustCompile(`CONTEXT CHECKPOINT COMPACTION|create a detailed summary of (the|this) conversation`)
+
+// Summary is what the model says when it is asked to compact.
+const Summary = "The work so far has gone by the script."
+
+func (c conversation) reply(request modelapi.Request) (reply modelapi.Reply, err error) {
+	id, usage := strconv.Itoa(c.requests), Usage
+	switch {
+	case c.requests > 1 && len(request.Said) > 0 && asksForSummary.MatchString(request.Said[len(request.Said)-1]):
+		reply = modelapi.Reply{ID: id, Text: "<summary>" + Summary + "</summary>"}
+	case c.done < len(c.script.Run):
+		reply = modelapi.Reply{ID: id, Reasoning: c.script.Think, Text: c.script.Remark}
+		reply.Call, err = request.Shell(fmt.Sprint("run_", c.done+1), "cd "+c.checkout+"; "+c.script.Run[c.done])
+		usage.Input = cmp.Or(c.script.InputTokens, usage.Input)
+	default:
+		reply = request.Answer("answer_"+id, c.script.answer())
+	}
+	reply.Usage = &usage
+	return reply, err
+}
+
+func send(w http.ResponseWriter, request modelapi.Request, reply modelapi.Reply, fault Fault, compress bool) {
+	if fault.Status != 0 {
+		if fault.RetryAfter > 0 {
+			w.Header().Set("Retry-After", strconv.Itoa(fault.RetryAfter))
+		}
+		modelapi.Refuse(w, fault.Status, "the script says to fail")
+		return
+	}
+	if fault.NoUsage {
+		reply.Usage = nil
+	}
+	if !fault.Cut && !compress {
+		request.Respond(w, reply)
+		return
+	}
+	whole := httptest.NewRecorder()
+	request.Respond(whole, reply)
+	maps.Copy(w.Header(), whole.Header())
+	if fault.Cut {
+		first, _, _ := bytes.Cut(whole.Body.Bytes(), []byte("\n\n"))
+		_, _ = w.Write(append(first, "\n\n"...))
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}
+	w.Header().Set("Content-Encoding", "gzip")
+	zipped := gzip.NewWriter(w)
+	_, _ = zipped.Write(whole.Body.Bytes())
+	_ = zipped.Close()
+}
+
+// checkStrict applies OpenAI's rule for a strict schema: every object is
+// closed, and requires all of its properties.
+func checkStrict(raw json.RawMessage) error {
+	var schema struct {
+		Type, Items, AdditionalProperties json.RawMessage
+		Properties                        map[string]json.RawMessage
+		Defs                              map[string]json.RawMessage `json:"$defs"`
+		Required                          []string
+		AnyOf                             []json.RawMessage
+	}
+	if err := json.Unmarshal(raw, &schema); err != nil {
+		return fmt.Errorf("invalid schema: %w", err)
+	}
+	if (schema.Properties != nil || bytes.Contains(schema.Type, []byte(`"object"`))) && string(schema.AdditionalProperties) != "false" {
+		return fmt.Errorf("invalid schema: additionalProperties must be false in %.80s", raw)
+	}
+	for name := range schema.Properties {
+		if !slices.Contains(schema.Required, name) {
+			return fmt.Errorf("invalid schema: %q is missing from required", name)
+		}
+	}
+	nested := slices.Concat(slices.Collect(maps.Values(schema.Properties)), slices.Collect(maps.Values(schema.Defs)), schema.AnyOf)
+	if schema.Items != nil {
+		nested = append(nested, schema.Items)
+	}
+	for _, each := range nested {
+		if err := checkStrict(each); err != nil {
+			return err
+		}
+	}
+	return nil
+}

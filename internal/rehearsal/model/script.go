@@ -1,0 +1,104 @@
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// A Script says what the model does in one conversation: it waits, runs each
+// command in the checkout, and answers.
+type Script struct {
+	DelaySeconds float64   `json:"delay_seconds,omitempty"`
+	Run          []string  `json:"run,omitempty"`
+	Say          string    `json:"say,omitempty"`
+	Findings     []Finding `json:"findings,omitempty"`
+	// Answer, if set, is given as it is, valid or not.
+	Answer *string `json:"answer,omitempty"`
+
+	// Think is sent as reasoning, and Remark as text, before each command.
+	Think  string `json:"think,omitempty"`
+	Remark string `json:"remark,omitempty"`
+	// InputTokens replaces the count of each response that runs a command. A
+	// large one makes the CLI compact the conversation.
+	InputTokens int64   `json:"input_tokens,omitempty"`
+	Gzip        bool    `json:"gzip,omitempty"`
+	Faults      []Fault `json:"faults,omitempty"`
+}
+
+// A Finding is one of a review. Only Title is needed.
+type Finding struct {
+	Title      string  `json:"title"`
+	Body       string  `json:"body"`
+	Severity   string  `json:"severity"`
+	Path       string  `json:"path"`
+	Side       string  `json:"side"`
+	StartLine  *int    `json:"start_line"`
+	Line       *int    `json:"line"`
+	Suggestion *string `json:"suggestion"`
+}
+
+// A Fault spoils the response to some of a conversation's requests.
+type Fault struct {
+	// Request counts from 1; 0 means every one.
+	Request    int  `json:"request,omitempty"`
+	Status     int  `json:"status,omitempty"`
+	RetryAfter int  `json:"retry_after,omitempty"`
+	Cut        bool `json:"cut,omitempty"`   // the stream breaks off before its end
+	Stall      bool `json:"stall,omitempty"` // no response ever comes
+	NoUsage    bool `json:"no_usage,omitempty"`
+}
+
+// ReadScript reads a script from a JSON file.
+func ReadScript(path string) (script Script, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return script, err
+	}
+	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
+		return script, fmt.Errorf("%s: %w", path, err)
+	}
+	in := json.NewDecoder(bytes.NewReader(data))
+	in.DisallowUnknownFields()
+	if err = in.Decode(&script); err == nil {
+		if _, after := in.Token(); !errors.Is(after, io.EOF) {
+			err = errors.New("there is text after the closing brace")
+		}
+	}
+	if err != nil {
+		return script, fmt.Errorf(`%s: %w; a script looks like {"run": ["ls"], "say": "text"}`, path, err)
+	}
+	return script, nil
+}
+
+func (s Script) fault(request int) Fault {
+	for _, f := range s.Faults {
+		if f.Request == 0 || f.Request == request {
+			return f
+		}
+	}
+	return Fault{}
+}
+
+func (s Script) answer() string {
+	if s.Answer != nil {
+		return *s.Answer
+	}
+	review := struct {
+		Findings []Finding `json:"findings"`
+		Summary  string    `json:"summary"`
+	}{[]Finding{}, cmp.Or(s.Say, "The script has nothing to say.")}
+	for _, f := range s.Findings {
+		f.Severity, f.Side = cmp.Or(f.Severity, "medium"), cmp.Or(f.Side, "new")
+		review.Findings = append(review.Findings, f)
+	}
+	document, _ := json.Marshal(review) // strings and numbers always encode
+	return string(document)
+}
