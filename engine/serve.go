@@ -88,7 +88,9 @@ func (e *Engine) run(ctx context.Context, body func(*intake.Intake, *schedule.Sc
 		return err
 	}
 	defer lock.Close()
-	db, err := store.Open(ctx, c.StoreDir()) // waits for a verb that is reading it
+	slow := time.AfterFunc(time.Second, func() { e.log.Info("waiting for the store, which another verb is reading") })
+	db, err := store.Open(ctx, c.StoreDir())
+	slow.Stop()
 	if err != nil {
 		return err
 	}

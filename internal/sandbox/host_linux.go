@@ -25,6 +25,9 @@ func NewHost(bubblewrap, unprivileged string) (*Host, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
 	}
+	if err := withholdInheritedFiles(); err != nil {
+		return nil, fmt.Errorf("list the open files: %w", err)
+	}
 	h := &Host{bubblewrap: bubblewrap, self: self, cgroups: delegatedCgroups()}
 	if os.Geteuid() == 0 {
 		if h.user, err = credential(unprivileged); err != nil {
@@ -32,6 +35,18 @@ func NewHost(bubblewrap, unprivileged string) (*Host, error) {
 		}
 	}
 	return h, nil
+}
+
+// withholdInheritedFiles keeps from jails whatever our own parent left open,
+// such as the file behind `3<token`. Go marks the files that it opens itself.
+func withholdInheritedFiles() error {
+	open, err := os.ReadDir("/proc/self/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+	return err
 }
 
 func credential(name string) (*syscall.Credential, error) {

@@ -66,10 +66,15 @@ func Bubblewrap(codexCommand string) (string, error) {
 	if system, err := exec.LookPath("bwrap"); err == nil {
 		return filepath.EvalSymlinks(system)
 	}
-	if codex, err := Find(modelapi.Codex, codexCommand); err == nil {
+	named, err := Find(modelapi.Codex, codexCommand)
+	own, _ := pinned(modelapi.Codex)
+	for _, codex := range []CLI{named, own} {
 		if bundled := firstMatch(codex.Root, "codex-resources/bwrap"); bundled != "" {
 			return bundled, nil
 		}
+	}
+	if err != nil && codexCommand != "" {
+		return "", err
 	}
 	return "", errors.New("bubblewrap is not installed; install the bubblewrap package, or run `minion tools install codex`, which brings a copy")
 }

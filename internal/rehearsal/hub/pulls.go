@@ -159,3 +159,14 @@ func (c *call) inDiff(commit string, a Anchor) bool {
 	}
 	return false
 }
+
+// MoveReviews gives a thread's reviews another commit, as a force-push can.
+func (h *Hub) MoveReviews(t *Thread, commit string) {
+	h.Change(func() {
+		for _, p := range h.posts {
+			if p.Thread == t && p.Kind == Review {
+				p.Commit = commit
+			}
+		}
+	})
+}

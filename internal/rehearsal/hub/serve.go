@@ -2,6 +2,7 @@ package hub
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -162,6 +163,7 @@ func invalid(why string) answer {
 var notFound = problem(http.StatusNotFound, "Not Found")
 
 func (h *Hub) serveAPI(w http.ResponseWriter, r *http.Request, sent []byte, user *User) (route string) {
+	r = r.WithContext(context.WithoutCancel(r.Context())) // GitHub finishes a request whose sender has gone
 	c := &call{Hub: h, request: r, header: w.Header(), sent: sent, user: user}
 	c.header.Set("Date", h.now().Format(http.TimeFormat))
 	var a answer

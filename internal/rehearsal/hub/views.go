@@ -53,7 +53,7 @@ func (c *call) userView(u *User) view {
 	}
 	url := c.url + "/users/" + strings.NewReplacer("[", "%5B", "]", "%5D").Replace(u.Login)
 	return links(url, "avatar events followers following gists html organizations received_events repos starred subscriptions").and(view{
-		"id": u.ID, "node_id": fmt.Sprint("U_", u.ID), "login": u.Login, "type": u.Kind, "site_admin": false, "gravatar_id": "", "url": url,
+		"id": u.ID, "node_id": fmt.Sprint("U_", u.ID), "login": u.Login, "type": u.Kind, "user_view_type": "public", "site_admin": false, "gravatar_id": "", "url": url,
 	})
 }
 

@@ -165,6 +165,10 @@ func send(w http.ResponseWriter, request modelapi.Request, reply modelapi.Reply,
 		modelapi.Refuse(w, fault.Status, "the script says to fail")
 		return
 	}
+	if fault.Empty {
+		w.Header().Set("Content-Type", "text/event-stream")
+		return
+	}
 	if fault.NoUsage {
 		reply.Usage = nil
 	}

@@ -52,6 +52,7 @@ type Fault struct {
 	Status     int  `json:"status,omitempty"`
 	RetryAfter int  `json:"retry_after,omitempty"`
 	Cut        bool `json:"cut,omitempty"`   // the stream breaks off before its end
+	Empty      bool `json:"empty,omitempty"` // the stream ends before it begins
 	Stall      bool `json:"stall,omitempty"` // no response ever comes
 	NoUsage    bool `json:"no_usage,omitempty"`
 }

@@ -1,0 +1,28 @@
+GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+FUZZTIME ?= 30s
+
+.PHONY: build test lint cross fuzz
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/minion ./cmd/minion
+
+# The scenarios spend much of their time waiting, so more run at once than there are cores.
+test:
+	scripts/test-packages
+	go run ./cmd/minion tools install
+	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=20m ./...
+
+lint:
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	go vet ./...
+	go run $(GOLANGCI_LINT) run ./...
+
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
+
+fuzz:
+	go test ./engine/internal/inert -run '^$$' -fuzz FuzzMarkdown -fuzztime $(FUZZTIME)
+	go test ./engine/internal/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)

@@ -1,0 +1,89 @@
+package journal
+
+import (
+	"errors"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/vfs"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/store"
+)
+
+func load(t *testing.T, disk vfs.FS) (*Journal, *store.Store) {
+	t.Helper()
+	s, err := store.OpenOn(disk, "/store")
+	expect.NoError(t, err)
+	j, err := Load(s, slog.New(slog.DiscardHandler))
+	expect.NoError(t, err)
+	return j, s
+}
+
+func spec(source int64) job.Spec {
+	return job.Spec{
+		Request: request.Request{Command: "review", Source: request.Source{ID: source}, Requester: request.Account{ID: 7, Login: "writer"}},
+		Limits:  job.Limits{Runtime: time.Hour},
+	}
+}
+
+func TestPowerCutLosesNoEventThatWasAppended(t *testing.T) {
+	disk := vfs.NewStrictMem()
+	j, s := load(t, disk)
+	cutPower := func() {
+		disk.SetIgnoreSyncs(true)
+		expect.NoError(t, s.Close())
+		disk.ResetToSyncedState()
+		disk.SetIgnoreSyncs(false)
+		j, s = load(t, disk)
+	}
+	_, err := j.Accept(spec(1))
+	expect.NoError(t, err)
+	for _, fact := range []job.Fact{
+		job.Acknowledged{}, job.Started{}, job.CallOpened{Role: job.Main, Model: job.Model{Name: "m"}},
+		job.Metered{Usage: modelapi.Usage{Input: 3, Output: 4}}, job.CallClosed{}, job.ResultSaved{}, job.WriteIssued{},
+	} {
+		expect.NoError(t, j.Append(1, fact))
+		before := j.Open()
+		cutPower()
+		expect.Equal(t, "after "+fact.String(), j.Open(), before)
+	}
+	expect.NoError(t, j.Append(1, job.WriteLanded{}))
+	cutPower()
+	defer s.Close()
+
+	expect.Equal(t, "open jobs", len(j.Open()), 0)
+	if _, err := j.Accept(spec(1)); !errors.Is(err, job.ErrFenced) {
+		t.Errorf("the same request again: got %v, want it fenced", err)
+	}
+	next, err := j.Accept(spec(2))
+	expect.NoError(t, err)
+	expect.Equal(t, "the next ID", next.ID, 2)
+	var rows []store.UsageRow
+	expect.NoError(t, s.Usage(time.Unix(0, 0), func(row store.UsageRow) { row.Started = time.Time{}; rows = append(rows, row) }))
+	expect.Equal(t, "usage", rows, []store.UsageRow{
+		{Job: 1, Call: 1, RequesterID: 7, Requester: "writer", Command: "review", Model: "m", Role: "main", Input: 3, Output: 4},
+	})
+}
+
+func TestFailedWriteFencesEverythingAfterIt(t *testing.T) {
+	j, s := load(t, vfs.NewMem())
+	defer s.Close()
+	_, err := j.Accept(spec(1))
+	expect.NoError(t, err)
+	changed := j.Changed()
+
+	err = j.Append(1, job.Deferred{Until: time.Date(10_000, 1, 1, 0, 0, 0, 0, time.UTC)}) // cannot be encoded
+
+	<-changed
+	for _, err := range []error{err, j.Err(), j.Append(1, job.Acknowledged{})} {
+		if !errors.Is(err, ErrBroken) {
+			t.Errorf("got %v, want ErrBroken", err)
+		}
+	}
+	expect.Equal(t, "events", j.Open()[0].Events, 1)
+}
