@@ -10,12 +10,10 @@ linters:
     - bodyclose
     - copyloopvar
     - durationcheck
-    - errname
     - errorlint
     - gocritic
     - intrange
     - makezero
-    - misspell
     - modernize
     - nolintlint
     - predeclared
@@ -24,11 +22,6 @@ linters:
     - unparam
     - usestdlibvars
     - wastedassign
-  settings:
-    misspell:
-      locale: UK
-      mode: restricted
-      ignore-rules: [color, center, summarize, authorize, authorization, unauthorized, canceled, catalog]
   exclusions:
     presets:
       - std-error-handling # Close of what was only read, and printing

@@ -4,6 +4,7 @@ package tests
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -94,7 +95,7 @@ func TestProviderThatTurnsCallsAwayCostsNothingAndEmptiesNoQueue(t *testing.T) {
 				w.play(model.Script{})
 				w.once()
 				w.expectJobs("published", "published")
-				calls := append(w.job("1").Calls, w.job("2").Calls...)
+				calls := slices.Concat(w.job("1").Calls, w.job("2").Calls)
 				expect.Equal(t, "calls", len(calls), 3)
 				expect.Equal(t, "one of them is unpaid", calls[0].Unpaid || calls[1].Unpaid, true)
 			})

@@ -64,8 +64,9 @@ func (r *UsageRow) decode(key, value []byte) error {
 		}
 		value = value[size:]
 	}
-	rest, found := string(value), false
+	rest := string(value)
 	for _, t := range texts {
+		var found bool
 		if *t, rest, found = strings.Cut(rest, "\x00"); !found {
 			return errDamagedRow
 		}

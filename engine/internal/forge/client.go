@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -100,7 +101,7 @@ type call struct {
 // send makes a call and decodes a 2xx answer, unless that is a 204. The error
 // is a fault that wraps an [*Error].
 func send[T any](ctx context.Context, c *Client, what call) (answer T, header http.Header, err error) {
-	body, resp, failure := c.exchange(ctx, what)
+	body, resp, failure := c.exchange(ctx, what) //nolint:bodyclose // go-github has closed it
 	if failure == nil && resp.StatusCode != http.StatusNoContent {
 		if err := json.Unmarshal(body, &answer); err != nil || bytes.Equal(bytes.TrimSpace(body), []byte("null")) {
 			failure = &Error{Message: "the answer is empty or is not the JSON that was expected"}
@@ -134,9 +135,7 @@ func (c *Client) exchange(ctx context.Context, what call) ([]byte, *http.Respons
 		return nil, nil, &Error{Unsent: true, Message: err.Error()}
 	}
 	r.Header.Set("Authorization", "Bearer "+token)
-	for name, values := range what.header {
-		r.Header[name] = values
-	}
+	maps.Copy(r.Header, what.header)
 	select {
 	case c.slots <- struct{}{}:
 		defer func() { <-c.slots }()

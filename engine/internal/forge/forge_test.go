@@ -52,7 +52,7 @@ func TestTokenGoesToNoOtherOrigin(t *testing.T) {
 	for _, handler := range []http.HandlerFunc{answering(301, "", "Location", elsewhere), answering(200, "[]", "Link", "<"+elsewhere+`>; rel="next"`)} {
 		repo, _ := serve(t, handler)
 		_, err := repo.Replies(t.Context(), request.Thread{Number: 1}, time.Time{})
-		failure(t, err)
+		expect.Error(t, err, "GitHub GET")
 	}
 	expect.Equal(t, "requests to the other origin", reached.Load(), 0)
 }

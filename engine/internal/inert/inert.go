@@ -137,11 +137,11 @@ func (w rewriter) table(table *gfm.Table) string {
 		}
 		rows = append(rows, "| "+strings.Join(cells, " | ")+" |")
 	}
-	rule := "|"
+	var rules []string
 	for _, alignment := range table.Alignments {
-		rule += map[gfm.Alignment]string{gfm.AlignLeft: ":--", gfm.AlignCenter: ":-:", gfm.AlignRight: "--:", gfm.AlignNone: "---"}[alignment] + "|"
+		rules = append(rules, map[gfm.Alignment]string{gfm.AlignLeft: ":--", gfm.AlignCenter: ":-:", gfm.AlignRight: "--:", gfm.AlignNone: "---"}[alignment])
 	}
-	return strings.Join(slices.Insert(rows, 1, rule), "\n")
+	return strings.Join(slices.Insert(rows, 1, "|"+strings.Join(rules, "|")+"|"), "\n")
 }
 
 func prefix(block, first, rest string) string {

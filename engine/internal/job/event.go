@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -170,13 +172,8 @@ func (f ResultSaved) String() string {
 }
 
 func (f Ended) String() string {
-	said := fmt.Sprintf("%s (%s)", f.Reason.State(), f.Reason)
-	for _, more := range []string{f.Note, f.Detail} {
-		if more != "" {
-			said += ": " + more
-		}
-	}
-	return said
+	parts := []string{fmt.Sprintf("%s (%s)", f.Reason.State(), f.Reason), f.Note, f.Detail}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
 func (Acknowledged) String() string    { return "reacted with 👀" }
