@@ -91,7 +91,7 @@ func Init(ctx context.Context, plan Plan) (string, error) {
 		return "", err
 	}
 	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return "", err
+		return "", setup(fmt.Errorf("%w; pass --config with a folder that you can write", err))
 	}
 	for path, content := range files {
 		if err := disk.Replace(path, []byte(content)); err != nil {
@@ -115,8 +115,10 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 	}
 	token := strings.TrimSpace(plan.Token)
 	if token == "" || plan.TokenFile != "" {
-		if token, err = c.GitHub.Token.Read(ctx); err != nil {
-			return setup(fmt.Errorf("%w; or pass --token-file", err))
+		if token, err = c.GitHub.Token.Read(ctx); err != nil && plan.TokenFile == "" {
+			return setup(errors.New("no GitHub token was found; pass --token-file, or set GH_TOKEN"))
+		} else if err != nil {
+			return setup(err)
 		}
 	}
 	hub, err := forge.New(c.GitHub.APIURL, func(context.Context) (string, error) { return token, nil })

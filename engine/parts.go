@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/broker"
 	"github.com/minion-appliance/minion/engine/internal/config"
@@ -63,7 +64,7 @@ func (p *parts) steps() []step {
 }
 
 // start sets every part up, and stops at the first that fails.
-func (e *Engine) start(ctx context.Context) (*parts, error) {
+func (e *Engine) start(ctx context.Context, patient bool) (*parts, error) {
 	for _, warning := range e.warnings() {
 		e.log.Warn(warning)
 	}
@@ -71,15 +72,22 @@ func (e *Engine) start(ctx context.Context) (*parts, error) {
 	defer p.clean()
 	for _, s := range p.steps() {
 		found, err := s.run(ctx)
+		for wait := time.Second; patient && isGitHubsTrouble(err) && ctx.Err() == nil; wait = min(2*wait, time.Minute) {
+			e.log.Warn("cannot sign in; will try again", "cause", err)
+			select {
+			case <-ctx.Done():
+			case <-time.After(wait):
+				found, err = s.run(ctx)
+			}
+		}
 		_, isCaution := errors.AsType[caution](err)
-		_, isGitHubs := errors.AsType[*forge.Error](err)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case isCaution:
 			e.log.Warn(s.name, "detail", err)
-		case isGitHubs && forge.Status(err) != http.StatusUnauthorized:
-			return nil, err // GitHub's trouble, not the operator's
+		case isGitHubsTrouble(err):
+			return nil, err
 		case err != nil:
 			return nil, setup(err)
 		default:
@@ -89,6 +97,12 @@ func (e *Engine) start(ctx context.Context) (*parts, error) {
 	return p, nil
 }
 
+// isGitHubsTrouble tells an outage or a rate limit from what the operator must mend.
+func isGitHubsTrouble(err error) bool {
+	failure, ok := errors.AsType[*forge.Error](err)
+	return ok && !failure.Lasting() && failure.Status != http.StatusUnauthorized
+}
+
 func (p *parts) clean() {
 	if p.scratch != "" {
 		_ = os.RemoveAll(p.scratch) // the next start sweeps what stays
@@ -96,8 +110,10 @@ func (p *parts) clean() {
 }
 
 func (p *parts) signIn(ctx context.Context) (_ string, err error) {
-	if p.hub, err = forge.New(p.config.GitHub.APIURL, p.config.GitHub.Token.Read); err != nil {
-		return "", err
+	if p.hub == nil { // a second try must remember a rate limit
+		if p.hub, err = forge.New(p.config.GitHub.APIURL, p.config.GitHub.Token.Read); err != nil {
+			return "", err
+		}
 	}
 	if _, err := p.hub.Token(ctx); err != nil {
 		return "", err

@@ -34,11 +34,11 @@ var ErrBusy = errors.New("another minion is running")
 // and returns when the running jobs have finished or five minutes have passed.
 // Once ctx is done it stops them at once. drain may be nil.
 func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
-	return e.run(ctx, func(in *intake.Intake, scheduler *schedule.Scheduler) error {
+	return e.run(ctx, drain, true, func(polling context.Context, in *intake.Intake, scheduler *schedule.Scheduler) error {
 		e.log.Info("serving", "bot", in.Gate.Bot.Login, "repositories", len(e.config.Repositories))
 		ctx, abort := context.WithCancel(ctx)
 		defer abort()
-		polling, stopPolling := untilClosed(ctx, drain)
+		polling, stopPolling := context.WithCancel(polling)
 		polled := make(chan error, 1)
 		go func() {
 			err := in.Run(polling)
@@ -56,11 +56,9 @@ func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
 // A job that has to wait for longer is left to the next pass. Jobs that fail
 // are no error. ctx and drain are as for Serve.
 func (e *Engine) Once(ctx context.Context, drain <-chan struct{}) error {
-	return e.run(ctx, func(in *intake.Intake, scheduler *schedule.Scheduler) error {
-		polling, stopPolling := untilClosed(ctx, drain)
-		defer stopPolling()
+	return e.run(ctx, drain, false, func(polling context.Context, in *intake.Intake, scheduler *schedule.Scheduler) error {
 		pollErr := in.Pass(polling)
-		if errors.Is(pollErr, journal.ErrBroken) {
+		if errors.Is(pollErr, journal.ErrBroken) || polling.Err() != nil {
 			return pollErr
 		}
 		scheduler.OnePass = true
@@ -80,8 +78,19 @@ func untilClosed(ctx context.Context, signal <-chan struct{}) (context.Context, 
 	return ctx, cancel
 }
 
-// run takes the state folder, verifies the set-up, and gives body the wired parts.
-func (e *Engine) run(ctx context.Context, body func(*intake.Intake, *schedule.Scheduler) error) (err error) {
+// A body runs the wired parts. Its context is done when draining begins.
+type body func(context.Context, *intake.Intake, *schedule.Scheduler) error
+
+// run takes the state folder, verifies the set-up, and runs a body. If it is
+// patient, it waits for a GitHub that is down.
+func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, body body) (err error) {
+	ctx, stop := untilClosed(ctx, drain)
+	defer stop()
+	defer func() {
+		if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+			err = nil // it was asked to end
+		}
+	}()
 	c := e.config
 	lock, err := e.takeStateDir()
 	if err != nil {
@@ -112,11 +121,12 @@ func (e *Engine) run(ctx context.Context, body func(*intake.Intake, *schedule.Sc
 	if err := executor.Sweep(c.WorkDir); err != nil {
 		e.log.Warn("cannot remove old workspaces", "cause", err)
 	}
-	parts, err := e.start(ctx)
+	parts, err := e.start(ctx, patient)
 	if err != nil {
 		return err
 	}
-	return body(e.wire(parts, jobs, cursors))
+	in, scheduler := e.wire(parts, jobs, cursors)
+	return body(ctx, in, scheduler)
 }
 
 func (e *Engine) takeStateDir() (*flock.Flock, error) {

@@ -49,7 +49,8 @@ func TestMentionsThatStartNothing(t *testing.T) {
 func TestRepositoriesThatAreNotServed(t *testing.T) {
 	for why, spoil := range map[string]func(*world){
 		"does not match its pin":   func(w *world) { w.reconfigure("owner_id = 77", "owner_id = 78") },
-		"not in the configuration": func(w *world) { w.reconfigure("id = 1001", "id = 1003") },
+		"not in the configuration": func(w *world) { w.reconfigure("widgets\"\nid = 1001", "gadgets\"\nid = 1003") },
+		"run `minion check`":       func(w *world) { w.reconfigure("id = 1001", "id = 1003") },
 		"archived":                 func(w *world) { w.Hub.Change(func() { w.Repository.Archived = true }) },
 		"allowed actors":           func(w *world) { w.configure("[[repositories]]", "deny_all_actors = true") },
 		"lacks the permission": func(w *world) {

@@ -74,33 +74,40 @@ func TestTokenRevokedDuringTheCall(t *testing.T) {
 
 func TestProviderThatTurnsCallsAwayCostsNothingAndEmptiesNoQueue(t *testing.T) {
 	eachProvider(t, func(t *testing.T, p modelapi.Provider) {
-		t.Parallel()
-		for name, spoil := range map[string]func(*world){
-			"a wrong key": func(w *world) { w.write("model-key", "an-expired-key") },
-			"a rate limit": func(w *world) {
-				w.play(model.Script{Faults: []model.Fault{{Status: http.StatusTooManyRequests, RetryAfter: 120}}})
-			},
-		} {
-			t.Run(name, func(t *testing.T) {
-				w := newWorldWith(t, p)
-				w.configure("", "max_concurrent_jobs = 1")
-				spoil(w)
-				w.ask()
-				w.ask()
-				expect.Lacks(t, w.once().stderr.String(), "an-expired-key")
-				w.expectJobs("queued", "queued")
-				w.tally(1, 0, 0)
+		w := newWorldWith(t, p)
+		w.configure("", "max_concurrent_jobs = 1")
+		w.write("model-key", "an-expired-key")
+		w.ask()
+		w.ask()
+		expect.Lacks(t, w.once().stderr.String(), "an-expired-key")
+		w.expectJobs("queued", "queued")
+		w.tally(1, 0, 0)
 
-				w.write("model-key", w.Model.Key)
-				w.play(model.Script{})
-				w.once()
-				w.expectJobs("published", "published")
-				calls := slices.Concat(w.job("1").Calls, w.job("2").Calls)
-				expect.Equal(t, "calls", len(calls), 3)
-				expect.Equal(t, "one of them is unpaid", calls[0].Unpaid || calls[1].Unpaid, true)
-			})
-		}
+		w.write("model-key", w.Model.Key)
+		w.once()
+		w.expectJobs("published", "published")
+		calls := slices.Concat(w.job("1").Calls, w.job("2").Calls)
+		expect.Equal(t, "calls", len(calls), 3)
+		expect.Equal(t, "one of them is unpaid", calls[0].Unpaid || calls[1].Unpaid, true)
 	})
+}
+
+func TestProvidersRetryAfterOutlivesTheProcess(t *testing.T) {
+	w := newWorld(t)
+	w.play(model.Script{Faults: []model.Fault{{Status: http.StatusTooManyRequests, RetryAfter: 3000}}})
+	w.ask()
+	w.once()
+	w.once()
+	w.expectJobs("queued")
+	expect.Equal(t, "requests", len(w.modelRequests()), 1)
+}
+
+func TestManyLongFindingsAreRefusedTogether(t *testing.T) {
+	w := newWorld(t)
+	w.play(model.Script{Findings: slices.Repeat([]model.Finding{{Title: "t", Path: "cart.go", Line: new(22), Body: strings.Repeat("[a](", 14_000)}}, 45)})
+	w.ask()
+	w.once()
+	w.expectJobs("failed/answer_too_large")
 }
 
 func TestProviderFailureAfterOutputIsFinal(t *testing.T) {

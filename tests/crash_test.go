@@ -183,14 +183,51 @@ func TestGitHubFaults(t *testing.T) {
 
 func TestNoModelStartsBeforeTheReaction(t *testing.T) {
 	w := newWorld(t)
-	mend := w.Hub.Inject(hub.Fault{Match: "^POST .*/reactions$", Status: 403, Header: http.Header{"Retry-After": {"600"}}})
+	mend := w.Hub.Inject(hub.Fault{Match: "^POST .*/reactions$", Status: 403})
 	w.ask()
-	w.once()
+	pass := w.start("once")
+	pass.awaitLog("deferred job=1")
 	w.expectJobs("queued")
 	w.tally(0, 0, 0)
 	mend()
-	w.once()
+	pass.wait(0)
 	w.tally(1, 1, 0)
+}
+
+func TestRepositoryThatIsHiddenForAWhileLosesNoResult(t *testing.T) {
+	w := newWorld(t)
+	held := w.holdModel()
+	w.ask()
+	pass := w.start("once")
+	await(t, held.arrived, "the call")
+	w.Hub.Inject(hub.Fault{Match: "^GET " + repoPath + "$", Times: 1, Status: 404})
+	held.release()
+	pass.wait(0)
+	w.tally(1, 1, 0)
+}
+
+func TestServiceWaitsForGitHubAtItsStart(t *testing.T) {
+	w := newWorld(t)
+	w.Hub.Inject(hub.Fault{Match: "^GET /user$", Times: 2, Status: 503})
+	w.start("once").wait(1)
+	w.start("serve").awaitLog("serving")
+}
+
+func TestSignalDuringTheStartBeginsNoWork(t *testing.T) {
+	w := newWorld(t)
+	w.ask()
+	w.killAt("git-upload-pack$", false, func() *process { return w.start("once") })
+	for _, verb := range []string{"serve", "once"} {
+		held := w.newHold()
+		w.Hub.Inject(hub.Fault{Match: "^GET /user$", Times: 1, Before: held.keep})
+		starting := w.start(verb)
+		await(t, held.arrived, "the sign-in")
+		starting.terminate()
+		starting.awaitLog("finishing the running jobs")
+		held.release()
+		starting.wait(0)
+	}
+	w.tally(0, 0, 0)
 }
 
 func TestStop(t *testing.T) {

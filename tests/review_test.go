@@ -171,7 +171,7 @@ func TestProviderDialects(t *testing.T) {
 		"codex retries a cut stream":    {provider: modelapi.Codex, script: model.Script{Faults: []model.Fault{{Request: 1, Cut: true}}}, incomplete: true},
 		"claude stops streaming": {provider: modelapi.Claude, script: model.Script{Faults: []model.Fault{{Request: 1, Empty: true}}}, incomplete: true, check: func(w *world) {
 			expect.Equal(w.t, "the retry streams", w.modelRequests()[1].Stream, false)
-			expect.Equal(w.t, "its output tokens", w.job("1").Usage.Output, model.Usage.Output)
+			expect.Equal(w.t, "its cached tokens", w.job("1").Usage.CacheRead, model.Usage.CacheRead)
 		}},
 		"no count": {provider: modelapi.Codex, script: model.Script{Faults: []model.Fault{{NoUsage: true}}}, incomplete: true},
 	} {

@@ -7,11 +7,13 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/minion-appliance/minion/engine"
+	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/rehearsal"
 	"github.com/minion-appliance/minion/internal/rehearsal/hub"
 	"github.com/minion-appliance/minion/internal/text"
@@ -38,6 +40,10 @@ func demo(stage *stageFlags) (err error) {
 		if stage.LiveKeyFile, err = filepath.Abs(stage.LiveKeyFile); err != nil {
 			return err
 		}
+	}
+	variables := modelapi.Provider(stage.provider).KeyVariables()
+	if stage.Live && stage.LiveKeyFile == "" && !slices.ContainsFunc(variables, func(name string) bool { return os.Getenv(name) != "" }) {
+		return usageError{fmt.Errorf("--live needs your API key; pass --key-file, or set %s", variables[0])}
 	}
 	ctx, stop := interruptible()
 	defer stop()

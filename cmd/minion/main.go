@@ -9,6 +9,8 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -33,6 +35,9 @@ func main() {
 	}
 	if err == nil {
 		return
+	}
+	if len(args) > 0 && !slices.Contains(os.Args, args[0]) && strings.HasPrefix(err.Error(), "unknown command") {
+		err = fmt.Errorf("that flag stands for `minion %s`, which this version does not have", args[0])
 	}
 	fmt.Fprintln(os.Stderr, "minion:", text.Visible(err.Error()))
 	failure, ran := errors.AsType[verbError](err)

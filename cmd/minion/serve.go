@@ -39,8 +39,8 @@ func runEngine(g *globals, run func(*engine.Engine, context.Context, <-chan stru
 	defer abort()
 	go func() {
 		<-signals
-		fmt.Fprintln(os.Stderr, "minion: finishing the running jobs; signal again to stop them")
 		close(drain)
+		fmt.Fprintln(os.Stderr, "minion: finishing the running jobs; signal again to stop them")
 		<-signals
 		signal.Stop(signals)
 		abort()

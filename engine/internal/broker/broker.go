@@ -20,9 +20,13 @@ const (
 	maxRequestBytes = 32 << 20 // the providers' own limit
 	// maxInFlight bounds the broker's memory, and how far a budget is overshot.
 	maxInFlight = 4
-	// drainTime is how long a response is read for its token count once the
-	// caller has gone.
-	drainTime = 10 * time.Second
+	// maxFailures ends a call that keeps sending what the provider refuses. That
+	// is free, so no budget would.
+	maxFailures = 100
+	// A response is read to its end for its token count, even if the caller has
+	// gone: for hangUpTime while the call goes on, and for closeTime after it.
+	hangUpTime = 10 * time.Minute
+	closeTime  = 10 * time.Second
 )
 
 // An Upstream is a provider's endpoint and the operator's terms for it.
@@ -57,6 +61,7 @@ type Grant struct {
 var (
 	ErrBudget      = errors.New("the token budget is used up")
 	ErrUnavailable = errors.New("the provider turned the call away")
+	ErrFailing     = fmt.Errorf("the provider refused %d requests", maxFailures)
 )
 
 // A Receipt says what a call did at the provider.
@@ -84,9 +89,10 @@ type Call struct {
 	gone      context.Context // done once the call is closed
 	leave     context.CancelFunc
 
-	mu      sync.Mutex
-	halted  error
-	receipt Receipt
+	mu       sync.Mutex
+	halted   error
+	failures int
+	receipt  Receipt
 }
 
 var errClosed = errors.New("the call is over")
@@ -161,13 +167,20 @@ func (c *Call) enter() bool {
 // admit says why no more may be spent, if that is so.
 func (c *Call) admit() error {
 	c.mu.Lock()
-	halted, spent := c.halted, c.receipt.Usage.Charge()
+	reason, spent, failures := c.halted, c.receipt.Usage.Charge(), c.failures
 	c.mu.Unlock()
-	if halted == nil && spent >= c.grant.Budget {
-		c.halt(ErrBudget)
-		return ErrBudget
+	switch {
+	case reason != nil:
+		return reason
+	case spent >= c.grant.Budget:
+		reason = ErrBudget
+	case failures >= maxFailures:
+		reason = ErrFailing
+	default:
+		return nil
 	}
-	return halted
+	c.halt(reason)
+	return reason
 }
 
 func (c *Call) halt(reason error) {

@@ -78,7 +78,7 @@ func TestMeterReadsWhatWasSentHoweverItIsSplit(t *testing.T) {
 				for rest := response.Body.Bytes(); len(rest) > 0; rest = rest[min(size, len(rest)):] {
 					m.read(rest[:min(size, len(rest))])
 				}
-				expect.Equal(t, fmt.Sprint(p, stream, size), m.result(0), usage)
+				expect.Equal(t, fmt.Sprint(p, stream, size), m.result(time.Now()), usage)
 			}
 		}
 	}
@@ -203,4 +203,18 @@ func TestOnlyCertainRefusalsAreUnpaid(t *testing.T) {
 			t.Errorf("%s: %+v", name, receipt)
 		}
 	}
+}
+
+func TestSilenceIsChargedByItsLength(t *testing.T) {
+	m := meter{requestBytes: 4000, began: time.Unix(0, 0)}
+	expect.Equal(t, "estimate", m.result(time.Unix(600, 0)), modelapi.Usage{Input: 1000, Output: 60_000, Incomplete: true})
+}
+
+func TestRefusedRequestsCannotGoOnForEver(t *testing.T) {
+	b := newBench(t, 1000, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadRequest) })
+	for range maxFailures {
+		expect.Lacks(t, b.ask(t), "minion:")
+	}
+	expect.Contains(t, b.ask(t), "refused 100 requests")
+	expect.Equal(t, "the halt", <-b.halted, ErrFailing)
 }

@@ -97,9 +97,9 @@ func (u Upstream) VerifyKey(ctx context.Context, transport http.RoundTripper) er
 func (c *Call) forward(w http.ResponseWriter, r *http.Request, body []byte) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	drain := func() { time.AfterFunc(drainTime, cancel) }
-	defer context.AfterFunc(r.Context(), drain)()
-	defer context.AfterFunc(c.gone, drain)()
+	defer context.AfterFunc(r.Context(), func() { time.AfterFunc(hangUpTime, cancel) })()
+	defer context.AfterFunc(c.gone, func() { time.AfterFunc(closeTime, cancel) })()
+	m := &meter{requestBytes: len(body), began: time.Now()}
 
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
@@ -118,7 +118,7 @@ func (c *Call) forward(w http.ResponseWriter, r *http.Request, body []byte) {
 	resp, err := c.transport.RoundTrip(out)
 	if err != nil {
 		if connected.Load() {
-			c.charge(estimate(len(body), 0, modelapi.Usage{}))
+			c.charge(m.result(time.Now()))
 		} else {
 			c.turnedAway("no connection: "+err.Error(), 0, false)
 		}
@@ -128,17 +128,17 @@ func (c *Call) forward(w http.ResponseWriter, r *http.Request, body []byte) {
 	defer resp.Body.Close()
 	copyHeaders(w.Header(), resp.Header, responseHeaders)
 	if resp.StatusCode == http.StatusOK {
-		c.relay(w, resp, len(body))
+		c.relay(w, resp, m)
 	} else {
-		c.relayFailure(w, resp, len(body))
+		c.relayFailure(w, resp, m)
 	}
 }
 
 // relay passes output on as it arrives. It charges for the response before it
 // passes on the bytes that complete it, so the caller's next request always
 // meets the new total.
-func (c *Call) relay(w http.ResponseWriter, resp *http.Response, requestBytes int) {
-	m := meter{stream: strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")}
+func (c *Call) relay(w http.ResponseWriter, resp *http.Response, m *meter) {
+	m.stream = strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
 	caller := http.NewResponseController(w)
 	// A caller that stops reading must not keep the response from being metered.
 	defer context.AfterFunc(c.gone, func() { _ = caller.SetWriteDeadline(time.Now()) })()
@@ -150,7 +150,7 @@ func (c *Call) relay(w http.ResponseWriter, resp *http.Response, requestBytes in
 		}
 		if !charged && (m.complete || err != nil) {
 			charged = true
-			c.charge(m.result(requestBytes))
+			c.charge(m.result(time.Now()))
 		}
 		// Errors are ignored, to read on for the count if the caller has gone.
 		_, _ = w.Write(buffer[:n])
@@ -163,7 +163,10 @@ func (c *Call) relay(w http.ResponseWriter, resp *http.Response, requestBytes in
 	}
 }
 
-func (c *Call) relayFailure(w http.ResponseWriter, resp *http.Response, requestBytes int) {
+func (c *Call) relayFailure(w http.ResponseWriter, resp *http.Response, m *meter) {
+	c.mu.Lock()
+	c.failures++
+	c.mu.Unlock()
 	status := resp.StatusCode
 	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
 	retryAfter := time.Duration(min(seconds, 3600)) * time.Second
@@ -178,7 +181,7 @@ func (c *Call) relayFailure(w http.ResponseWriter, resp *http.Response, requestB
 	case status == http.StatusTooManyRequests || status == statusOverloaded:
 		c.turnedAway(fmt.Sprintf("the provider is at a rate limit, out of credit or overloaded (%d)", status), retryAfter, retryAfter > quickRetry)
 	case status >= http.StatusInternalServerError:
-		c.charge(estimate(requestBytes, 0, modelapi.Usage{}))
+		c.charge(m.result(time.Now()))
 	default:
 		c.charge(modelapi.Usage{})
 	}

@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"encoding/json"
+	"time"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
 )
@@ -13,6 +14,9 @@ const maxEventBytes = 16 << 20
 
 // A meter finds the provider's token count in a response as it passes.
 type meter struct {
+	requestBytes int
+	began        time.Time
+
 	stream   bool
 	pending  []byte // the unfinished line
 	overlong bool   // the line was dropped
@@ -79,24 +83,25 @@ func (m *meter) event(data []byte) {
 	}
 }
 
+// Rates for an estimate. They err on the high side: streams carry much framing,
+// and a model that sends nothing may be reasoning, which is billed.
+const (
+	bytesPerToken   = 4
+	tokensPerSecond = 100
+)
+
 // result is the count, or an estimate if the response gave no final one.
-func (m *meter) result(requestBytes int) modelapi.Usage {
+func (m *meter) result(now time.Time) modelapi.Usage {
 	if !m.complete {
 		m.event(bytes.TrimPrefix(m.pending, []byte("data:")))
 	}
-	if m.complete {
-		return m.usage
+	usage := m.usage
+	if !m.complete {
+		if usage.Total() == usage.Output {
+			usage.Input = int64(m.requestBytes / bytesPerToken)
+		}
+		usage.Output = max(usage.Output, int64(m.bytes/bytesPerToken), int64(now.Sub(m.began)/time.Second)*tokensPerSecond)
+		usage.Incomplete = true
 	}
-	return estimate(requestBytes, m.bytes, m.usage)
-}
-
-// estimate fills in what known lacks, at four bytes a token. Streams carry
-// much framing, so it errs on the high side.
-func estimate(requestBytes, responseBytes int, known modelapi.Usage) modelapi.Usage {
-	if known.Total() == known.Output {
-		known.Input = int64(requestBytes / 4)
-	}
-	known.Output = max(known.Output, int64(responseBytes/4))
-	known.Incomplete = true
-	return known
+	return usage
 }

@@ -38,7 +38,11 @@ func (l *Local) Models(ctx context.Context, p modelapi.Provider) (agent.Catalogu
 		return nil, fmt.Errorf("list the models of %s: %w", l.clis[p].Path, cmp.Or(context.Cause(ctx), err))
 	}
 	output.flush()
-	return cli.ParseModels(listing.Bytes())
+	catalogue, err := cli.ParseModels(listing.Bytes())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; correct %s.command, or remove it and run `minion tools install %[3]s`", l.clis[p].Path, err, p)
+	}
+	return catalogue, nil
 }
 
 // Preflight proves that a CLI can run Git in a checkout and give a structured

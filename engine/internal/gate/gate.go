@@ -4,6 +4,7 @@ package gate
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/forge"
@@ -57,7 +58,8 @@ func (g *Gate) Recheck(ctx context.Context, r request.Request) (*forge.Repo, err
 	}
 	repo, err := g.Hub.Repo(ctx, r.Repository.Name)
 	if forge.IsGone(err) {
-		return nil, ineligible(request.SourceGone)
+		// A token that lacks a scope looks the same, and can be mended.
+		return nil, &job.Fault{Class: job.Outage, Err: fmt.Errorf("%w; the repository is gone, or the bot or its token has lost access", err)}
 	} else if err != nil {
 		return nil, err
 	}

@@ -199,10 +199,15 @@ func Block(language, untrusted string) string {
 	return block
 }
 
-// Suggestion returns code as a change that can be committed with one click. If
-// it could not be posted exactly as it is, or hides something, it is a plain block.
+// CanSuggest reports whether code can be posted exactly as it is, and hides nothing.
+func CanSuggest(code string) bool {
+	return defuse(code) == code && !obeyed.MatchString(code) && !strings.ContainsFunc(code, text.Invisible)
+}
+
+// Suggestion returns code as a change that can be committed with one click, or
+// else as a plain block.
 func Suggestion(code string) string {
-	if defuse(code) != code || obeyed.MatchString(code) || strings.ContainsFunc(code, text.Invisible) {
+	if !CanSuggest(code) {
 		return Block("", code)
 	}
 	return fenced("suggestion", code)

@@ -11,8 +11,10 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/gate"
 	"github.com/minion-appliance/minion/engine/internal/journal"
@@ -109,7 +111,11 @@ func (in *Intake) poll(ctx context.Context) error {
 			return err
 		}
 		for _, notice := range unlisted {
-			in.Log.Info("ignored a thread", "repository", notice.RepositoryName, "thread", notice.Thread, "why", request.NotListed)
+			level, why := slog.LevelInfo, request.NotListed
+			if slices.ContainsFunc(in.Gate.Config.Repositories, func(r config.Repository) bool { return strings.EqualFold(r.Name, notice.RepositoryName) }) {
+				level, why = slog.LevelWarn, request.WrongPins
+			}
+			in.Log.Log(ctx, level, "ignored a thread", "repository", notice.RepositoryName, "thread", notice.Thread, "why", why)
 		}
 		in.read, account.Through = read, feed.At
 	}

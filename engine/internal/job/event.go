@@ -40,9 +40,11 @@ type (
 		Class FaultClass `json:"class"`
 		Cause string     `json:"cause"`
 		Until time.Time  `json:"until"`
+		// Imposed says that the other side asked for the wait.
+		Imposed bool `json:"imposed,omitempty"`
 	}
 	// Recovered says that a new process has taken the job over. Whatever ran
-	// has gone, and the operator may have mended a fault, so no wait remains.
+	// has gone, and the operator may have mended a fault, so no wait of our own remains.
 	Recovered struct{}
 
 	// CallOpened is the intent to pay for a call.

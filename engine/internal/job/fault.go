@@ -68,7 +68,7 @@ func (j Job) After(err error, now time.Time) Fact {
 		f = &Fault{Class: Final}
 	}
 	cause := text.Line(err.Error(), 2000)
-	deferred := Deferred{Class: f.Class, Cause: cause, Until: later(f.NotBefore, now.Add(backoff(f.Class, j.Setbacks)))}
+	deferred := Deferred{Class: f.Class, Cause: cause, Imposed: f.NotBefore.After(now), Until: later(f.NotBefore, now.Add(backoff(f.Class, j.Setbacks)))}
 	ended := Ended{Reason: f.Reason, Note: f.Note, Detail: cause, Unverified: f.Unverified}
 	if ended.Reason == "" {
 		ended.Reason = Internal

@@ -13,6 +13,9 @@ import (
 	"github.com/minion-appliance/minion/internal/text"
 )
 
+// maxReviewBytes also bounds the time that hostile Markdown takes to parse.
+const maxReviewBytes = 3 * job.MaxBodyBytes
+
 // A kind says what a post is. It stands in the marker.
 type kind string
 
@@ -105,7 +108,7 @@ func finding(f job.Finding, repository string, onItsLines bool) string {
 	var suggestion string
 	switch {
 	case f.Suggestion == nil:
-	case onItsLines && !f.Place.Removed:
+	case onItsLines && !f.Place.Removed && inert.CanSuggest(*f.Suggestion):
 		suggestion = inert.Suggestion(*f.Suggestion)
 	case *f.Suggestion != "":
 		suggestion = "Suggested:\n\n" + inert.Block("", *f.Suggestion)
@@ -117,9 +120,10 @@ func finding(f job.Finding, repository string, onItsLines bool) string {
 // is ever in a sandbox, so that is a second line of defence: against one that
 // was committed to the repository, for instance.
 func permitted(texts, secrets []string) error {
+	total := 0
 	for _, t := range texts {
-		if len(t) > job.MaxBodyBytes {
-			return job.Refuse(job.AnswerTooLarge, "a post holds at most %d KiB", job.MaxBodyBytes>>10)
+		if total += len(t) + 16; len(t) > job.MaxBodyBytes || total > maxReviewBytes {
+			return job.Refuse(job.AnswerTooLarge, "a post holds at most %d KiB, and a review with its line comments %d", job.MaxBodyBytes>>10, maxReviewBytes>>10)
 		}
 		plain := strings.NewReplacer(`\`, "", "\u200B", "").Replace(html.UnescapeString(t))
 		for _, secret := range secrets {

@@ -34,7 +34,7 @@ type Rule struct {
 // Denials of authorisation.
 const (
 	NotListed     Denial = "the repository is not in the configuration"
-	WrongPins     Denial = "the repository's ID or owner ID does not match its pin"
+	WrongPins     Denial = "the repository's ID or owner ID does not match its pin; run `minion check`"
 	Archived      Denial = "the repository is archived"
 	NoAuthor      Denial = "the author's account is gone"
 	OwnText       Denial = "the bot wrote it"

@@ -58,6 +58,12 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 		if s.Journal.Err() != nil {
 			abort(errShutdown)
 		}
+		select { // before any plan, the first included
+		case <-drain:
+			drain, executors = nil, 0
+			defer time.AfterFunc(drainTime, func() { abort(errShutdown) }).Stop()
+		default:
+		}
 		var p plan
 		if steps.Err() == nil {
 			p = s.plan(active, executors)
@@ -84,8 +90,6 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 		case id := <-finished:
 			delete(active, id)
 		case <-drain:
-			drain, executors = nil, 0
-			defer time.AfterFunc(drainTime, func() { abort(errShutdown) }).Stop()
 		case <-aborted:
 			aborted = nil
 		case <-changed:
@@ -97,7 +101,7 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 // recover takes over the jobs that an earlier process left running or waiting.
 func (s *Scheduler) recover() error {
 	for _, j := range s.Journal.Open() {
-		if j.Running || j.Waiting != nil {
+		if j.Running || (j.Waiting != nil && !j.Waiting.Imposed) {
 			if err := s.Journal.Append(j.ID, job.Recovered{}); errors.Is(err, journal.ErrBroken) {
 				return err
 			}

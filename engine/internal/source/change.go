@@ -18,9 +18,13 @@ type Change struct {
 	Base, Head string // Base is the merge base
 	Submodules int    // in Head; they are not fetched
 
-	mirror git.Repo
-	refs   string // the branches and tags when it was fetched
+	mirror  git.Repo
+	refs    string // the branches and tags when it was fetched
+	release func()
 }
+
+// Release says that the change and its checkouts are no longer used.
+func (c *Change) Release() { c.release() }
 
 func (c *Change) objects() string { return filepath.Join(c.mirror.GitDir, "objects") }
 

@@ -44,6 +44,11 @@ type mirror struct {
 	git.Repo
 	turn  chan struct{} // held while refs are changed or read
 	ready bool
+	// users counts the changes that borrow its objects. A mirror that is
+	// overgrown is deleted when there are none, so that one huge pull request,
+	// or what force-pushes have left, does not count against later jobs.
+	users     int
+	overgrown bool
 }
 
 // NewMirrors uses dir, which is created when it is needed.
@@ -94,7 +99,7 @@ func (m *mirror) open(ctx context.Context) error {
 }
 
 // Fetch brings a repository's mirror up to date and returns the change that a
-// pull request made at its pinned head.
+// pull request made at its pinned head. The caller must release it.
 func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, token string, pull request.Thread) (*Change, error) {
 	if !isCommitID(pull.Head) {
 		return nil, job.Refuse(job.SourceUnusable, "GitHub names no head commit")
@@ -107,6 +112,50 @@ func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, toke
 		return nil, err
 	}
 	defer func() { <-mirror.turn }()
+	_, absent := os.Stat(mirror.GitDir)
+	change, err := m.update(ctx, mirror, repository, token, pull)
+	if err == nil {
+		mirror.users++
+		change.release = func() {
+			mirror.turn <- struct{}{}
+			mirror.users--
+			mirror.trim()
+			<-mirror.turn
+		}
+		return change, nil
+	}
+	if mirror.overgrown && absent == nil {
+		err = &job.Fault{Class: job.Passing, Err: fmt.Errorf("the mirror is to be fetched afresh: %w", err)}
+	}
+	mirror.trim()
+	return nil, err
+}
+
+func (m *mirror) trim() {
+	if m.overgrown && m.users == 0 && os.RemoveAll(m.GitDir) == nil {
+		m.overgrown, m.ready = false, false
+	}
+}
+
+// size counts what killed fetches have left, too.
+func (m *mirror) size() (bytes int64) {
+	_ = filepath.WalkDir(filepath.Join(m.GitDir, "objects"), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil && !entry.IsDir() {
+				bytes += info.Size()
+			}
+		}
+		return nil // a file that has gone takes no room
+	})
+	return bytes
+}
+
+func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request.Repository, token string, pull request.Thread) (_ *Change, err error) {
+	defer func() {
+		if tooLarge := m.limits.checkHistory(mirror.size()); tooLarge != nil {
+			mirror.overgrown, err = true, tooLarge
+		}
+	}()
 	if !mirror.ready {
 		if err := mirror.open(ctx); err != nil {
 			return nil, fmt.Errorf("open the mirror: %w", err)

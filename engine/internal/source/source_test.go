@@ -3,6 +3,7 @@
 package source
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -158,4 +159,20 @@ func TestOldGitIsNamed(t *testing.T) {
 	t.Setenv("PATH", dir)
 	_, err := ProveGit(t.Context(), dir)
 	expect.Error(t, err, "2.34.1 is too old", "2.39")
+}
+
+func TestOneHugePullRequestDoesNotCountAgainstTheNext(t *testing.T) {
+	o := newOrigin(t, Limits{Files: 100, TreeBytes: 1 << 30, HistoryBytes: 100 << 10})
+	running, err := o.fetch(o.base)
+	expect.NoError(t, err)
+	noise := make([]byte, 200<<10)
+	_, _ = rand.Read(noise)
+	_, err = o.fetch(o.commit("refs/pull/1/head", o.base, git.Text("noise", string(noise))))
+	expect.Error(t, err, "history is over")
+
+	_, err = running.Files(t.Context()) // its objects are still there
+	expect.NoError(t, err)
+	running.Release()
+	_, err = o.fetch(o.base)
+	expect.NoError(t, err)
 }

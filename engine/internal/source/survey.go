@@ -5,9 +5,7 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"io/fs"
 	"path"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -20,18 +18,6 @@ import (
 // survey checks the limits before anything is written out. A few small objects
 // can describe a tree of billions of files, so it counts as Git lists.
 func (c *Change) survey(ctx context.Context, limits Limits) error {
-	var history int64
-	_ = filepath.WalkDir(c.objects(), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil && !entry.IsDir() {
-				history += info.Size()
-			}
-		}
-		return nil // a file that has gone takes no room
-	})
-	if err := limits.checkHistory(history); err != nil {
-		return err
-	}
 	head, base := tally{limits: limits, seen: map[string]bool{}}, tally{limits: limits}
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error { return head.count(ctx, c.mirror, c.Head) })

@@ -96,7 +96,7 @@ func reviewPrompt(spec job.Spec, change *source.Change, files []source.ChangedFi
 	p.skills(spec.Skills)
 	p.say("# Your answer")
 	p.say("Answer in the given schema. It is posted as a comment review, in which findings on lines of the diff become line comments. "+
-		"All of your text together must stay under %d KiB, or none of it is posted. "+
+		"All of your text together must stay under %d KiB, or none of it may be posted. "+
 		"Images, HTML, mentions and links that leave the repository are disabled.", job.MaxBodyBytes>>10-8)
 	p.say("# The pull request")
 	p.quote("title", r.Thread.Title)

@@ -15,9 +15,6 @@ import (
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
 
-// roomInterval is how often a running call looks at the disk.
-const roomInterval = 5 * time.Second
-
 var errInactive = errors.New("no progress")
 
 // call journals the intent, opens the broker, runs the CLI and journals the end.
@@ -33,7 +30,6 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 
 	ctx, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
-	go r.watchRoom(ctx, halt)
 	// A retry notice is no progress: either CLI can print them for ever.
 	idle := time.AfterFunc(j.Limits.Inactivity, func() { halt(errInactive) })
 	defer idle.Stop()
@@ -62,21 +58,6 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 		return outcome.Answer, nil
 	}
 	return nil, judge(ending{outcome, callErr, halted, receipt}, j.Limits, time.Now())
-}
-
-func (r *Runner) watchRoom(ctx context.Context, halt context.CancelCauseFunc) {
-	ticker := time.NewTicker(roomInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if err := r.Room(); err != nil {
-				halt(job.Retry(job.Outage, err))
-			}
-		}
-	}
 }
 
 // An ending is all that is known of a call that gave no answer.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/broker"
 	"github.com/minion-appliance/minion/engine/internal/executor"
@@ -51,6 +52,9 @@ func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Reposito
 	j, _ = r.Journal.Get(j.ID)
 	ctx, cancel := context.WithDeadlineCause(ctx, j.Deadline, job.Refuse(job.OutOfTime, "the limit is %s (max_runtime_minutes)", j.Limits.Runtime))
 	defer cancel()
+	ctx, halt := context.WithCancelCause(ctx)
+	defer halt(nil)
+	go r.watchRoom(ctx, halt)
 	// The fold knows whether a call was paid, and then allows no retry.
 	return job.Retry(job.Passing, r.run(ctx, j, repository, token))
 }
@@ -60,6 +64,7 @@ func (r *Runner) run(ctx context.Context, j job.Job, repository request.Reposito
 	if err != nil {
 		return fmt.Errorf("fetch %s: %w", repository.Name, err)
 	}
+	defer change.Release()
 	workspace, err := r.Executor.Open(ctx, change)
 	if err != nil {
 		return err
@@ -76,4 +81,22 @@ func (r *Runner) run(ctx context.Context, j job.Job, repository request.Reposito
 		return err
 	}
 	return r.Journal.Append(j.ID, job.ResultSaved{Result: result})
+}
+
+// roomInterval is how often a running job looks at the disk.
+const roomInterval = 5 * time.Second
+
+func (r *Runner) watchRoom(ctx context.Context, halt context.CancelCauseFunc) {
+	ticker := time.NewTicker(roomInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if err := r.Room(); err != nil {
+				halt(job.Retry(job.Outage, err))
+			}
+		}
+	}
 }
