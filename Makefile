@@ -1,16 +1,17 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
 
-.PHONY: build test lint cross fuzz
+.PHONY: build test lint cross fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/minion ./cmd/minion
 
 # The scenarios spend much of their time waiting, so more run at once than there are cores.
+# wazero's compiler is left out of the race detector, under which it takes ten times as long.
 test:
 	scripts/test-packages
 	go run ./cmd/minion tools install
-	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=20m ./...
+	CGO_ENABLED=1 go test -race -gcflags='github.com/tetratelabs/wazero/...=-race=false -d=checkptr=0' -count=1 -parallel=4 -timeout=20m ./...
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
@@ -26,3 +27,10 @@ cross:
 fuzz:
 	go test ./engine/internal/inert -run '^$$' -fuzz FuzzMarkdown -fuzztime $(FUZZTIME)
 	go test ./engine/internal/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
+	go test ./policyhooks -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZTIME)
+	go test ./policyhooks/internal/wasm -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)
+
+bench:
+	scripts/test-packages
+	go test ./policyhooks -run '^$$' -bench FreshCall -benchtime 30x
+	go test ./policyhooks -run '^$$' -bench Runaway -benchtime 3x

@@ -4,28 +4,41 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/task"
 )
 
 const unsupported request.Denial = "this version cannot carry out the command's action"
 
-// admission turns authorised requests into jobs.
+// admission turns authorised requests into jobs. The intake gives it one at a
+// time, so a policy's quota sees every job before this one.
 type admission struct {
-	config  *config.Config
-	main    job.Model
-	journal *journal.Journal
+	config   *config.Config
+	main     job.Model
+	approved []job.Model
+	journal  *journal.Journal
+	policies *policy.Registry
 }
 
 func (a admission) admit(_ context.Context, r request.Request) (request.Denial, error) {
 	if !task.Supports(a.config.Commands[r.Command].Action) {
 		return unsupported, nil
 	}
-	_, err := a.journal.Accept(freeze(a.config, a.main, r))
+	accepted := job.Accepted{Spec: freeze(a.config, a.main, r)}
+	if accepted.Spec.Refusal == nil {
+		usage, err := a.journal.Recent(r, time.Now())
+		if err != nil {
+			return "", err
+		}
+		accepted = a.policies.AdmitRequest(accepted.Spec, a.approved, usage)
+	}
+	_, err := a.journal.Accept(accepted)
 	return "", err
 }
 

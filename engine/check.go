@@ -16,10 +16,12 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/control"
 	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/task"
 	"github.com/minion-appliance/minion/internal/disk"
 	"github.com/minion-appliance/minion/internal/sandbox"
+	"github.com/minion-appliance/minion/policyhooks"
 )
 
 // A Check is one thing that was verified.
@@ -50,7 +52,8 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 	}
 	sandbox.ShareFiles()
 	// Its scratch files stay out of the state folder, which may be another user's.
-	p := &parts{config: e.config, workDir: os.TempDir()}
+	p := &parts{config: e.config, workDir: os.TempDir(), policies: policy.NewRegistry(policyhooks.UserCacheDir(), nil)}
+	defer p.policies.Close()
 	defer p.clean()
 	provider, signedIn := string(e.config.Main.Provider), []string{"github token"}
 	steps := slices.Concat([]step{{"state", nil, p.checkState}}, p.steps(), []step{

@@ -8,8 +8,10 @@ package engine
 import (
 	"errors"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/policy"
 )
 
 // ErrSetup is matched by errors that only the operator can mend: in the
@@ -32,6 +34,8 @@ func setup(err error) error {
 type Engine struct {
 	config *config.Config
 	log    *slog.Logger
+	// running holds the policies while Serve or Once runs.
+	running atomic.Pointer[policy.Registry]
 }
 
 // Load reads and checks a configuration file, or the default one if file is

@@ -30,9 +30,9 @@ func ask[Q, A any](ctx context.Context, e *Engine, op control.Op[Q, A], question
 
 // askAbout is ask for one job, whose ID is as the user gave it.
 func askAbout[Q, A any](ctx context.Context, e *Engine, op control.Op[Q, A], id string, question func(job.ID) Q) (answer A, err error) {
-	number, err := strconv.ParseUint(id, 10, 64)
+	number, err := job.ParseID(id)
 	if err == nil {
-		answer, err = ask(ctx, e, op, question(job.ID(number)))
+		answer, err = ask(ctx, e, op, question(number))
 	}
 	if _, malformed := errors.AsType[*strconv.NumError](err); malformed || errors.Is(err, journal.ErrNoJob) || errors.Is(err, control.ErrNoStore) {
 		err = setup(fmt.Errorf("there is no job %q; `minion jobs list` shows the jobs", id))
@@ -60,6 +60,11 @@ func (e *Engine) Job(ctx context.Context, id string) (JobDetail, error) {
 // Stop field says whether that was seen to happen.
 func (e *Engine) Stop(ctx context.Context, id string) (Job, error) {
 	return askAbout(ctx, e, control.Stop, id, itself)
+}
+
+// Approve lets a held job go on.
+func (e *Engine) Approve(ctx context.Context, id string) (Job, error) {
+	return askAbout(ctx, e, control.Approve, id, itself)
 }
 
 // Tail shows a job's lines from the first, and follows them until the job is

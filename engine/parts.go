@@ -10,11 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/agent"
 	"github.com/minion-appliance/minion/engine/internal/broker"
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/disk"
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -37,6 +39,8 @@ type parts struct {
 	proof    source.Proof
 	executor *executor.Local
 	main     job.Model
+	approved []job.Model
+	policies *policy.Registry
 }
 
 // A step sets up or verifies one thing.
@@ -54,6 +58,7 @@ func (p *parts) steps() []step {
 	return []step{
 		{"github token", nil, p.signIn},
 		{provider + " key", nil, p.readKey},
+		{"policies", nil, p.loadPolicies},
 		{"git", nil, p.proveGit},
 		{"sandbox", nil, p.openExecutor},
 		{provider + " cli", []string{"sandbox"}, p.findCLI},
@@ -64,11 +69,11 @@ func (p *parts) steps() []step {
 }
 
 // start sets every part up, and stops at the first that fails.
-func (e *Engine) start(ctx context.Context, patient bool) (*parts, error) {
+func (e *Engine) start(ctx context.Context, policies *policy.Registry, patient bool) (*parts, error) {
 	for _, warning := range e.warnings() {
 		e.log.Warn(warning)
 	}
-	p := &parts{config: e.config, workDir: e.config.WorkDir}
+	p := &parts{config: e.config, workDir: e.config.WorkDir, policies: policies}
 	defer p.clean()
 	for _, s := range p.steps() {
 		found, err := s.run(ctx)
@@ -171,20 +176,39 @@ func (p *parts) keepSecrets(ctx context.Context) (string, error) {
 	return "no sandbox sees the configuration, the state or a secret", p.executor.Conceals(p.config.PrivatePaths())
 }
 
-func (p *parts) chooseModel(ctx context.Context) (string, error) {
-	role := p.config.Main
-	p.main = job.Model{Provider: role.Provider, Name: role.Model, Effort: role.Effort}
-	if p.config.Providers[role.Provider].UnlistedModel {
-		return role.Model + ", not checked against the catalogue", nil
+func (p *parts) chooseModel(ctx context.Context) (_ string, err error) {
+	provider := p.config.Main.Provider
+	listed := !p.config.Providers[provider].UnlistedModel
+	var catalogue agent.Catalogue
+	if listed {
+		if catalogue, err = p.executor.Models(ctx, provider); err != nil {
+			return "", err
+		}
 	}
-	catalogue, err := p.executor.Models(ctx, role.Provider)
-	if err != nil {
-		return "", err
+	var models []job.Model
+	section := "[" + string(provider) + "]"
+	for _, role := range append([]config.Role{p.config.Main}, p.config.ApprovedModels...) {
+		if listed {
+			if role.Model, role.Effort, err = catalogue.Resolve(role.Model, role.Effort); err != nil {
+				return "", fmt.Errorf("%s: %s: %w", p.config.File, section, err)
+			}
+		}
+		models, section = append(models, job.Model{Provider: provider, Name: role.Model, Effort: role.Effort}), "approved_models"
 	}
-	if p.main.Name, p.main.Effort, err = catalogue.Resolve(role.Model, role.Effort); err != nil {
-		return "", fmt.Errorf("%s: [%s]: %w", p.config.File, role.Provider, err)
+	if p.main, p.approved = models[0], models[1:]; !listed {
+		return p.main.Name + ", not checked against the catalogue", nil
 	}
 	return strings.TrimSpace(p.main.Name + " " + p.main.Effort), nil
+}
+
+func (p *parts) loadPolicies(ctx context.Context) (string, error) {
+	if err := p.policies.Load(ctx, p.config.Policies); err != nil {
+		return "", err
+	}
+	if err := p.policies.TrySamples(); err != nil {
+		return "", caution{err}
+	}
+	return p.policies.String(), nil
 }
 
 func (p *parts) preflight(ctx context.Context) (string, error) {

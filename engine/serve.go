@@ -18,6 +18,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/intake"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/publish"
 	"github.com/minion-appliance/minion/engine/internal/schedule"
 	"github.com/minion-appliance/minion/engine/internal/source"
@@ -121,10 +122,14 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	if err := executor.Sweep(c.WorkDir); err != nil {
 		e.log.Warn("cannot remove old workspaces", "cause", err)
 	}
-	parts, err := e.start(ctx, patient)
+	policies := policy.NewRegistry(filepath.Join(c.StateDir, "policy-cache"), &policy.Home{Store: db, Journal: jobs, Log: e.log})
+	defer policies.Close()
+	parts, err := e.start(ctx, policies, patient)
 	if err != nil {
 		return err
 	}
+	e.running.Store(policies)
+	defer e.running.Store(nil)
 	in, scheduler := e.wire(parts, jobs, cursors)
 	return body(ctx, in, scheduler)
 }
@@ -150,16 +155,17 @@ func (e *Engine) takeStateDir() (*flock.Flock, error) {
 func (e *Engine) wire(parts *parts, jobs *journal.Journal, cursors *intake.Cursors) (*intake.Intake, *schedule.Scheduler) {
 	c := e.config
 	guard := &gate.Gate{Config: c, Hub: parts.hub, Bot: parts.bot.Account}
-	publisher := &publish.Publisher{Gate: guard, Journal: jobs, Secrets: parts.secrets}
+	publisher := &publish.Publisher{Gate: guard, Journal: jobs, Secrets: parts.secrets, Render: parts.policies.Reply}
 	runner := &work.Runner{
-		Journal: jobs, Executor: parts.executor, Log: e.log, Transport: broker.NewTransport(),
+		Journal: jobs, Executor: parts.executor, Policies: parts.policies, Log: e.log, Transport: broker.NewTransport(),
 		Mirrors:  source.NewMirrors(filepath.Join(c.StateDir, "mirrors"), source.DefaultLimits),
 		GitToken: parts.hub.Token, Upstream: parts.upstream, Room: parts.room,
 	}
-	admission := admission{config: c, main: parts.main, journal: jobs}
+	admission := admission{config: c, main: parts.main, approved: parts.approved, journal: jobs, policies: parts.policies}
 	return &intake.Intake{Cursors: cursors, Gate: guard, Journal: jobs, Log: e.log, Admit: admission.admit},
 		&schedule.Scheduler{Journal: jobs, Executors: c.MaxConcurrentJobs, Steps: map[job.Move]schedule.Step{
 			job.Acknowledge: publisher.Acknowledge,
+			job.Judge:       runner.Judge,
 			job.Post:        publisher.Post,
 			job.Look:        publisher.Look,
 			job.Work: func(ctx context.Context, j job.Job) error {

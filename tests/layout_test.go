@@ -21,8 +21,10 @@ func TestImportsRunOneWay(t *testing.T) {
 	// What each package may not depend on, however indirectly.
 	github := []string{"engine/internal/forge", "engine/internal/publish", "engine/internal/gate"}
 	forbidden := map[string][]string{
-		"internal/sandbox":         {"engine", "internal/store"},
-		"internal/store":           {"engine", "internal/sandbox"},
+		"internal/sandbox":         {"engine", "internal/store", "policyhooks"},
+		"internal/store":           {"engine", "internal/sandbox", "policyhooks"},
+		"policyhooks":              {"engine", "internal/store", "internal/sandbox"},
+		"engine/internal/policy":   github,
 		"internal/rehearsal":       {"engine"},
 		"engine":                   {"internal/rehearsal"},
 		"engine/internal/task":     github,

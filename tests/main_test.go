@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"testing"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -44,8 +43,12 @@ func TestMain(m *testing.M) {
 func prepare(dir string) (err error) {
 	binary = filepath.Join(dir, "minion")
 	args := []string{"build", "-o", binary}
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range build.Settings {
+			if setting.Key == "-race" || setting.Key == "-gcflags" {
+				args = append(args, setting.Key+"="+setting.Value)
+			}
+		}
 	}
 	if out, err := exec.Command("go", append(args, "../cmd/minion")...).CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)

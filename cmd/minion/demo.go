@@ -89,14 +89,14 @@ func watchPass(ctx context.Context, e *engine.Engine, progress screen) (engine.J
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		for errors.Is(e.Tail(watching, id, progress.line), engine.ErrSetup) && watching.Err() == nil {
+		for errors.Is(e.Watch(watching, id, progress.line), engine.ErrSetup) && watching.Err() == nil {
 			time.Sleep(50 * time.Millisecond) // there is no job yet
 		}
 	}()
 	if err := e.Once(ctx, nil); err != nil {
 		return engine.JobDetail{}, err
 	}
-	// Tail ends with the job, unless the pass has left that waiting.
+	// Watch ends with the job, unless the pass has left that waiting.
 	defer time.AfterFunc(2*time.Second, stopWatching).Stop()
 	<-watched
 	return e.Job(ctx, id)

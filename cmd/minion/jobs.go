@@ -13,6 +13,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine"
 	"github.com/minion-appliance/minion/internal/text"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // A jobsCall is one use of a verb below jobs.
@@ -38,10 +39,11 @@ func jobsCommand(g *globals) *cobra.Command {
 	}
 	list := sub("list", "List the jobs, newest first", 0, jobsCall.list)
 	list.Flags().IntVar(&call.limit, "limit", 0, "list at most `n` jobs")
-	return group("jobs", "Look at jobs and stop them, whether or not the service runs", list,
+	return group("jobs", "Look at jobs, and stop or approve them, whether or not the service runs", list,
 		sub("show ID", "Show a job with its timeline and saved result", 1, jobsCall.show),
 		sub("tail ID", "Follow a job until it is over", 1, jobsCall.tail),
-		sub("stop ID", "Stop a job", 1, jobsCall.stop))
+		sub("stop ID", "Stop a job", 1, jobsCall.stop),
+		sub("approve ID", "Let a job go on that a policy has held", 1, jobsCall.approve))
 }
 
 func (c jobsCall) list(ctx context.Context) error {
@@ -90,6 +92,7 @@ func (c jobsCall) show(ctx context.Context) error {
 	for _, line := range j.Timeline {
 		out.line(line)
 	}
+	showDecisions(out, j)
 	if j.Result == nil {
 		return nil
 	}
@@ -104,12 +107,41 @@ func (c jobsCall) show(ctx context.Context) error {
 	return nil
 }
 
-func (c jobsCall) tail(ctx context.Context) error {
-	show := newScreen(os.Stdout).line
-	if c.asJSON {
-		show = func(line engine.Line) { _ = json.NewEncoder(os.Stdout).Encode(line) } // a closed pipe ends the process
+// showDecisions leaves out the tool calls that passed without a word.
+func showDecisions(out screen, j engine.JobDetail) {
+	heading := "\n" + out.paint(bold, "Policies") + "\n"
+	for _, admission := range j.Admissions {
+		for _, d := range admission.Decisions {
+			if admission.Hook == abi.AdmitToolCall && d.Answer.Action == abi.Allow && d.Stderr == "" {
+				continue
+			}
+			said := d.String()
+			if d.Answer.Narrow != (abi.Narrow{}) {
+				said += ", narrowed to " + compact(d.Answer.Narrow)
+			}
+			fmt.Fprintf(out, "%s  %s: %s %s\n", heading, admission.Hook, text.Line(said, 4000), out.paint(dim, fmt.Sprintf("(%.12s, %d fuel)", d.Digest, d.Fuel)))
+			out.indented(d.Stderr)
+			heading = ""
+		}
 	}
-	return c.Tail(ctx, c.id, show)
+}
+
+func (c jobsCall) tail(ctx context.Context) error {
+	if c.asJSON {
+		return c.Tail(ctx, c.id, func(line engine.Line) { _ = json.NewEncoder(os.Stdout).Encode(line) }) // a closed pipe ends the process
+	}
+	return c.Watch(ctx, c.id, newScreen(os.Stdout).line)
+}
+
+func (c jobsCall) approve(ctx context.Context) error {
+	j, err := c.Approve(ctx, c.id)
+	if err != nil {
+		return err
+	} else if c.asJSON {
+		return printJSON(j)
+	}
+	fmt.Printf("Job %s is approved, and is %s.\n", j.ID, j.State)
+	return nil
 }
 
 func (c jobsCall) stop(ctx context.Context) error {

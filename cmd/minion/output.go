@@ -12,6 +12,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine"
 	"github.com/minion-appliance/minion/internal/text"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // jsonFlag gives a reporting verb its --json.
@@ -27,6 +28,15 @@ func printJSON[T any](value T) error {
 	return out.Encode(value)
 }
 
+// compact is one line of JSON, for values that always encode.
+func compact[T any](value T) string {
+	var line strings.Builder
+	out := json.NewEncoder(&line)
+	out.SetEscapeHTML(false)
+	_ = out.Encode(value)
+	return strings.TrimSpace(line.String())
+}
+
 // A style is a terminal's code for a colour or weight.
 type style string
 
@@ -39,6 +49,10 @@ const (
 	yellow style = "33"
 	cyan   style = "36"
 )
+
+var policyStyles = map[abi.Style]style{
+	abi.Bold: bold, abi.Dim: dim, abi.Red: red, abi.Green: green, abi.Yellow: yellow, abi.Blue: "34", abi.Magenta: "35", abi.Cyan: cyan,
+}
 
 // A screen writes for people.
 type screen struct {
@@ -79,12 +93,15 @@ func (s screen) line(l engine.Line) {
 		words = "» " + words
 	case "metered":
 		words, st = "  "+words, dim
-	case "notice", "refused", "deferred", "write_rejected":
+	case "notice", "refused", "judged", "policy", "deferred", "write_rejected":
 		st = yellow
 	case "write_landed":
 		st = green
 	case "ended":
 		st = red
+	}
+	if l.Style != "" { // a policy has written the line
+		words, st = text.Line(l.Text, 400), policyStyles[l.Style]
 	}
 	fmt.Fprintln(s, s.paint(dim, l.At.Local().Format("15:04:05")), s.paint(st, words))
 }

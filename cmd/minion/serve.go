@@ -16,7 +16,7 @@ import (
 func serveCommand(g *globals) *cobra.Command {
 	return &cobra.Command{
 		Use: "serve", Short: "Run as a service", Args: cobra.NoArgs,
-		Long: "Find and answer commands until signalled. The first SIGTERM or Ctrl-C lets running jobs\nfinish, for up to five minutes. A second one stops them.",
+		Long: "Find and answer commands until signalled. The first SIGTERM or Ctrl-C lets running jobs\nfinish, for up to five minutes. A second one stops them. SIGHUP reloads the policies.",
 		RunE: verb(func([]string) error {
 			err := runEngine(g, (*engine.Engine).Serve)
 			if errors.Is(err, engine.ErrBusy) {
@@ -44,6 +44,13 @@ func runEngine(g *globals, run func(*engine.Engine, context.Context, <-chan stru
 		<-signals
 		signal.Stop(signals)
 		abort()
+	}()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	go func() {
+		for range hangUps {
+			e.ReloadPolicies(ctx)
+		}
 	}()
 	return run(e, ctx, drain)
 }

@@ -25,8 +25,8 @@ type Request struct {
 // A ToolResult is what a tool gave back for one call.
 type ToolResult struct{ CallID, Text string }
 
-// answerTool is how Claude returns a structured answer.
-const answerTool = "StructuredOutput"
+// AnswerTool is how Claude returns a structured answer.
+const AnswerTool = "StructuredOutput"
 
 // A part is a message, an item, a content block or a tool of either API.
 type part struct {
@@ -98,7 +98,7 @@ func ParseRequest(p Provider, body []byte) (Request, error) {
 func (r *Request) offer(tools parts) {
 	for _, tool := range tools {
 		r.tools[tool.Name] = true
-		if tool.Name == answerTool {
+		if tool.Name == AnswerTool {
 			r.Schema = tool.InputSchema
 		}
 		r.offer(tool.Tools)
@@ -120,7 +120,7 @@ while (step.session_id != null) {
   step = await tools.write_stdin({session_id: step.session_id, chars: "", yield_time_ms: 30000});
   output += step.output;
 }
-text(output + "\n[exit " + step.exit_code + "]");`
+text(output + "\nProcess exited with code " + step.exit_code);`
 
 // Shell builds the call that runs a command, with whichever tool the request offers.
 func (r Request) Shell(id, command string) (*ToolCall, error) {
@@ -138,8 +138,8 @@ func (r Request) Shell(id, command string) (*ToolCall, error) {
 
 // Answer builds the reply that gives document as the final answer.
 func (r Request) Answer(id, document string) Reply {
-	if r.tools[answerTool] && json.Valid([]byte(document)) {
-		return Reply{ID: id, Call: &ToolCall{ID: id, Name: answerTool, Input: document}}
+	if r.tools[AnswerTool] && json.Valid([]byte(document)) {
+		return Reply{ID: id, Call: &ToolCall{ID: id, Name: AnswerTool, Input: document}}
 	}
 	return Reply{ID: id, Text: document}
 }

@@ -12,6 +12,7 @@
 //	u nanos:8 job:8 call:2    a usage row (see usage.go), by the call's start
 //	c name                    a cursor of the intake
 //	i source                  a mention that was ignored
+//	m digest                  a policy module that an open job may need
 //
 // An event and everything that it changes go into one batch, which is synced
 // before Append returns. After a crash a batch is there whole or not at all:

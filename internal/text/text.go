@@ -7,6 +7,9 @@ import (
 	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Invisible reports whether r shows nothing or steers the display. Tabs and
@@ -58,6 +61,15 @@ func Clip(s string, limit int) string {
 		limit--
 	}
 	return s[:limit] + "…"
+}
+
+// UTF8 drops a file's byte order mark, and converts the UTF-16 that PowerShell writes.
+func UTF8(data []byte) []byte {
+	converted, _, err := transform.Bytes(encoding.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return data
+	}
+	return converted
 }
 
 // Count is "1 file" or "2 files".

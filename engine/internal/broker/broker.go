@@ -46,6 +46,8 @@ type Grant struct {
 	Model  string
 	Budget int64 // in the unit of [modelapi.Usage.Charge]
 
+	Guard *Guard // nil if no policy sees tool calls
+
 	// Metered is told of each response that may have cost something. If it
 	// fails, the call is halted.
 	Metered func(modelapi.Usage) error
@@ -146,6 +148,9 @@ func (c *Call) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if err == nil {
 		err = c.admit()
+	}
+	if err == nil && c.grant.Guard != nil {
+		body, err = c.grant.Guard.repair(body)
 	}
 	if err != nil {
 		c.refuse(w, http.StatusBadRequest, err)

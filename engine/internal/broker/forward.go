@@ -93,7 +93,7 @@ func (u Upstream) VerifyKey(ctx context.Context, transport http.RoundTripper) er
 	}
 }
 
-// forward sends a checked body, byte for byte, and relays the response.
+// forward sends a checked body, and relays the response.
 func (c *Call) forward(w http.ResponseWriter, r *http.Request, body []byte) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -142,6 +142,7 @@ func (c *Call) relay(w http.ResponseWriter, resp *http.Response, m *meter) {
 	caller := http.NewResponseController(w)
 	// A caller that stops reading must not keep the response from being metered.
 	defer context.AfterFunc(c.gone, func() { _ = caller.SetWriteDeadline(time.Now()) })()
+	s := screen{guard: c.grant.Guard, stream: m.stream, failed: c.grant.Guard != nil && resp.Header.Get("Content-Encoding") != ""}
 	buffer := make([]byte, 32<<10)
 	for charged := false; ; {
 		n, err := resp.Body.Read(buffer)
@@ -153,9 +154,9 @@ func (c *Call) relay(w http.ResponseWriter, resp *http.Response, m *meter) {
 			c.charge(m.result(time.Now()))
 		}
 		// Errors are ignored, to read on for the count if the caller has gone.
-		_, _ = w.Write(buffer[:n])
+		_, _ = w.Write(s.pass(buffer[:n], errors.Is(err, io.EOF)))
 		_ = caller.Flush()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && !s.failed {
 			return
 		} else if err != nil {
 			panic(http.ErrAbortHandler) // the caller must see a cut as a cut

@@ -59,6 +59,7 @@ func (l *loader) build(f file) *Config {
 		c.AlwaysOnSkills = []string{"builtin://anti-prompt-injection"}
 	}
 	c.Repositories = l.repositories(f.Repositories, c.Commands)
+	c.Policies, c.ApprovedModels = l.policies(f.Policies), l.approvedModels(f)
 	c.Sandbox = l.sandbox(f.Sandbox, c.PrivatePaths())
 	return c
 }

@@ -39,6 +39,9 @@ type Config struct {
 	Commands       map[string]Command
 	AlwaysOnSkills []string
 	Repositories   []Repository
+	Policies       []Policy
+	// ApprovedModels are those that a policy may pick for the main role.
+	ApprovedModels []Role
 }
 
 // GitHub says where GitHub is and how to sign in.

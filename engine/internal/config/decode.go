@@ -32,6 +32,14 @@ func (l *loader) decode(path string, value any, target reflect.Value) {
 		take(l, path, value, into, "a whole number, without quotes")
 	case *time.Time:
 		take(l, path, asTime(value), into, "a time with its zone, such as 2026-01-31T09:00:00Z")
+	case *json.RawMessage:
+		var members table
+		var err error
+		if take(l, path, value, &members, "a table") {
+			if *into, err = json.Marshal(members); err != nil {
+				l.fail(path, "holds nan or inf, which a policy cannot be given")
+			}
+		}
 	case *pins:
 		if _, named := value.(table); named {
 			l.decode(path, value, reflect.ValueOf(&into.byLogin).Elem())

@@ -1,6 +1,9 @@
 package config
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // file is the configuration as it is written. The `key` tags are its public
 // names. A field of the type unused is accepted with a warning.
@@ -29,6 +32,8 @@ type file struct {
 	Commands       map[string]fileCommand `key:"commands"`
 	AlwaysOnSkills []string               `key:"always_on_skills"`
 	Repositories   []fileRepository       `key:"repositories"`
+	Policies       []filePolicy           `key:"policies"`
+	ApprovedModels []fileRole             `key:"approved_models"`
 
 	Adversarial        unused `key:"adversarial" why:"this version has no critic"`
 	CriticSettings     unused `key:"critic_settings" why:"this version has no critic"`
@@ -38,7 +43,6 @@ type file struct {
 	InvitationOwnerIDs unused `key:"invitation_owner_ids" why:"this version accepts no invitations"`
 	Admin              unused `key:"admin" why:"this version has no dashboard"`
 	RemoteExecutor     unused `key:"remote_executor" why:"this version runs every job on this host"`
-	Policies           unused `key:"policies" why:"this version asks no policies"`
 	WorkRootMaxBytes   unused `key:"work_root_max_bytes" why:"sandbox.disk_mib bounds each job"`
 }
 
@@ -100,6 +104,15 @@ type fileRepository struct {
 
 	Checks       unused `key:"checks" why:"this version makes no fixes"`
 	CleanReviews unused `key:"clean_reviews" why:"this version has no critic"`
+}
+
+type filePolicy struct {
+	Module    string          `key:"module"`
+	Name      string          `key:"name"`
+	SHA256    string          `key:"sha256"`
+	Fuel      int64           `key:"fuel"`
+	MemoryMiB int64           `key:"memory_mib"`
+	Settings  json.RawMessage `key:"settings"`
 }
 
 // unused takes any value.

@@ -11,9 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/minion-appliance/minion/internal/text"
 )
 
@@ -63,7 +60,7 @@ func Load(path string) (*Config, error) {
 
 // Parse checks data as if it were the file at an absolute path.
 func Parse(path string, data []byte) (*Config, error) {
-	doc, err := parse(asUTF8(data))
+	doc, err := parse(text.UTF8(data))
 	if problem, ok := errors.AsType[*syntaxError](err); ok {
 		return nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.Line(problem.cause, 200))
 	}
@@ -79,15 +76,6 @@ func Parse(path string, data []byte) (*Config, error) {
 	}
 	c.Warnings = l.report(l.warnings)
 	return c, nil
-}
-
-// asUTF8 drops a byte order mark, and converts the UTF-16 that PowerShell writes.
-func asUTF8(data []byte) []byte {
-	converted, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return data
-	}
-	return converted
 }
 
 // A loader gathers what is wrong with one file.

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/minion-appliance/minion/internal/text"
 )
 
 // A Secret says where a token or key is to be found.
@@ -31,7 +33,7 @@ func (s Secret) Read(ctx context.Context) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("%s_file: %w; put the secret there, or correct the path", s.key, err)
 		}
-		value, from = string(asUTF8(data)), s.file
+		value, from = string(text.UTF8(data)), s.file
 	} else if value == "" {
 		if value, from = s.fromEnvironment(ctx); from == "" {
 			return "", fmt.Errorf("%s is not set; set %s_file in the configuration, or %s in the environment", s.key, s.key, s.variables[0])

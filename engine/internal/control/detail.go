@@ -17,12 +17,13 @@ type Detail struct {
 	Commit    string    `json:"commit,omitempty"`
 	Deadline  time.Time `json:"deadline,omitzero"`
 	// Cause says why the job waits, or why it ended without a result.
-	Cause    string         `json:"cause,omitempty"`
-	PostURL  string         `json:"post_url,omitempty"`
-	Usage    modelapi.Usage `json:"usage"`
-	Calls    []Call         `json:"calls"`
-	Result   *job.Result    `json:"result,omitempty"`
-	Timeline []journal.Line `json:"timeline"`
+	Cause      string          `json:"cause,omitempty"`
+	PostURL    string          `json:"post_url,omitempty"`
+	Usage      modelapi.Usage  `json:"usage"`
+	Calls      []Call          `json:"calls"`
+	Result     *job.Result     `json:"result,omitempty"`
+	Admissions []job.Admission `json:"admissions"`
+	Timeline   []journal.Line  `json:"timeline"`
 }
 
 // A Call is one run of a CLI.
@@ -40,10 +41,12 @@ type Call struct {
 func detail(j job.Job, events []job.Event) Detail {
 	d := Detail{
 		Summary: journal.Summarize(j), Title: j.Request.Thread.Title, SourceURL: j.Request.Source.URL, Commit: j.Request.Thread.Head,
-		Deadline: j.Deadline, PostURL: cmp.Or(j.Publication.URL, j.Reply.URL), Usage: j.Usage(), Calls: []Call{}, Result: j.Result,
+		Deadline: j.Deadline, PostURL: cmp.Or(j.Publication.URL, j.Reply.URL), Usage: j.Usage(), Calls: []Call{}, Admissions: []job.Admission{}, Result: j.Result,
 	}
 	if j.Outcome != nil {
 		d.Cause = cmp.Or(j.Outcome.Detail, j.Outcome.Note, j.Outcome.Reason.Reply())
+	} else if j.Hold != nil {
+		d.Cause = j.Hold.Why
 	} else if j.Waiting != nil {
 		d.Cause = j.Waiting.Cause
 	}
@@ -51,7 +54,12 @@ func detail(j job.Job, events []job.Event) Detail {
 		d.Calls = append(d.Calls, Call{c.Role, c.Model.Provider, c.Model.Name, c.Model.Effort, c.OpenedAt, c.ClosedAt, c.Unpaid, c.Usage})
 	}
 	for _, e := range events {
-		if _, noise := e.Fact.(job.Metered); !noise {
+		if accepted, ok := e.Fact.(job.Accepted); ok && accepted.Admission != nil {
+			d.Admissions = append(d.Admissions, *accepted.Admission)
+		} else if judged, ok := e.Fact.(job.Judged); ok {
+			d.Admissions = append(d.Admissions, judged.Admission)
+		}
+		if _, noise := e.Fact.(job.Metered); !noise && !journal.IsRoutine(e.Fact) {
 			d.Timeline = append(d.Timeline, journal.Line{At: e.At, Kind: e.Kind(), Text: e.Fact.String()})
 		}
 	}

@@ -1,13 +1,17 @@
 package control
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // The things that can be asked.
@@ -20,9 +24,13 @@ var (
 	Tail = Op[Position, Lines]{"tail", tail}
 	// Stop stops a job, and waits a while to see it end.
 	Stop = Op[job.ID, journal.Summary]{"stop", stop}
+	// Approve ends a job's hold.
+	Approve = Op[job.ID, journal.Summary]{"approve", approve}
+	// Request returns what a job was asked to do.
+	Request = Op[job.ID, abi.Request]{"request", describe}
 )
 
-var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop}
+var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop, Approve, Request}
 
 // patience is longer than a sandbox and its broker take to end.
 const patience = 25 * time.Second
@@ -88,6 +96,20 @@ func stop(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
 	})
 	j, _, err = d.History(id)
 	return journal.Summarize(j), err
+}
+
+func approve(_ context.Context, d desk, id job.ID) (journal.Summary, error) {
+	refused := d.Append(id, job.Approved{})
+	j, _, err := d.History(id)
+	if err == nil && errors.Is(refused, job.ErrFenced) {
+		refused = fmt.Errorf("job %s is %s, and only one that is held, for less than a week, can be approved", id, j.State())
+	}
+	return journal.Summarize(j), cmp.Or(err, refused)
+}
+
+func describe(_ context.Context, d desk, id job.ID) (abi.Request, error) {
+	j, _, err := d.History(id)
+	return policy.Describe(j.Spec), err
 }
 
 // await returns when done is true, or it is no use waiting for that.

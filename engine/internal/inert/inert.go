@@ -48,6 +48,10 @@ func Markdown(untrusted, repositoryURL string) string {
 	return w.blocks(document, 0)
 }
 
+// Ungapped undoes the invisible part of Markdown's work, for text that will be
+// made inert again. Any such character of the original has been spelt out.
+func Ungapped(inert string) string { return strings.ReplaceAll(inert, gap, "") }
+
 // Line is Markdown for text that has to stay within one line.
 func Line(untrusted, repositoryURL string) string {
 	w, document := parse(strings.Join(strings.Fields(untrusted), " "), repositoryURL)

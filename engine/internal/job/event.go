@@ -10,6 +10,7 @@ import (
 
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/text"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // An Event is a fact and its time. It is stored as {"at":…, "kind":…, "fact":{…}}.
@@ -30,6 +31,8 @@ type (
 	// Accepted is every job's first fact.
 	Accepted struct {
 		Spec Spec `json:"spec"`
+		// Admission is nil for a request that was refused before any policy was asked.
+		Admission *Admission `json:"admission,omitempty"`
 	}
 	// Acknowledged says that the source has its 👀.
 	Acknowledged struct{}
@@ -102,7 +105,7 @@ var kinds = map[string]Fact{
 	"accepted": Accepted{}, "acknowledged": Acknowledged{}, "started": Started{}, "deferred": Deferred{}, "recovered": Recovered{},
 	"call_opened": CallOpened{}, "metered": Metered{}, "call_closed": CallClosed{}, "result_saved": ResultSaved{},
 	"write_issued": WriteIssued{}, "write_rejected": WriteRejected{}, "write_landed": WriteLanded{}, "write_missing": WriteMissing{},
-	"reply_waived": ReplyWaived{}, "stop_requested": StopRequested{}, "ended": Ended{},
+	"reply_waived": ReplyWaived{}, "stop_requested": StopRequested{}, "ended": Ended{}, "judged": Judged{}, "approved": Approved{},
 }
 
 // Kind is the name of the event's fact.
@@ -144,7 +147,11 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 
 func (f Accepted) String() string {
 	r := f.Spec.Request
-	return fmt.Sprintf("accepted: %s of %s#%d for %s", r.Command, r.Repository.Name, r.Thread.Number, r.Requester.Login)
+	said := fmt.Sprintf("accepted: %s of %s#%d for %s", r.Command, r.Repository.Name, r.Thread.Number, r.Requester.Login)
+	if f.Admission != nil && f.Admission.Verdict().Answer.Action == abi.Hold {
+		said += "; " + f.Admission.Verdict().String()
+	}
+	return said
 }
 
 func (f Deferred) String() string {
@@ -175,6 +182,9 @@ func (f ResultSaved) String() string {
 
 func (f Ended) String() string {
 	parts := []string{fmt.Sprintf("%s (%s)", f.Reason.State(), f.Reason), f.Note, f.Detail}
+	if strings.Contains(f.Detail, f.Note) {
+		parts[1] = ""
+	}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 

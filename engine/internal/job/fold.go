@@ -47,7 +47,7 @@ func require(conditions ...bool) error {
 
 // live reports whether the job may still cause a call or post its result.
 func (j *Job) live(at time.Time) bool {
-	return j.Outcome == nil && j.Stop == "" && (j.Deadline.IsZero() || at.Before(j.Deadline))
+	return j.Outcome == nil && j.Stop == "" && j.Hold == nil && j.Refusal == nil && (j.Deadline.IsZero() || at.Before(j.Deadline))
 }
 
 func (j *Job) progressed() { j.Setbacks, j.Waiting = 0, nil }
@@ -60,7 +60,7 @@ func (j *Job) write() *Write {
 }
 
 func (j *Job) end(outcome Ended, at time.Time) {
-	j.Outcome, j.EndedAt, j.Running, j.Outage = &outcome, at, false, false
+	j.Outcome, j.EndedAt, j.Running, j.Outage, j.Hold = &outcome, at, false, false, nil
 	j.progressed()
 	if j.Stop == StopAsked {
 		j.Stop = StopConfirmed
@@ -74,7 +74,10 @@ func (j *Job) end(outcome Ended, at time.Time) {
 }
 
 func (f Accepted) apply(j *Job, at time.Time) error {
-	j.Spec, j.AcceptedAt = f.Spec, at
+	j.Spec, j.AcceptedAt, j.QueuedAt = f.Spec, at, at
+	if f.Admission != nil {
+		j.heed(*f.Admission, at)
+	}
 	return nil
 }
 
@@ -85,7 +88,7 @@ func (Acknowledged) apply(j *Job, _ time.Time) error {
 }
 
 func (Started) apply(j *Job, at time.Time) error {
-	err := require(j.live(at), j.Acknowledged, j.Refusal == nil, !j.Running, !j.Paid(), j.Result == nil)
+	err := require(j.live(at), j.Acknowledged, !j.Running, !j.Paid(), j.Result == nil)
 	if j.Deadline.IsZero() {
 		j.Deadline = at.Add(j.Limits.Runtime)
 	}
@@ -142,7 +145,7 @@ func (f ResultSaved) apply(j *Job, _ time.Time) error {
 
 func (WriteIssued) apply(j *Job, at time.Time) error {
 	w := j.write()
-	err := require(w.State == Unsent, j.Outcome != nil || (j.live(at) && j.Result != nil))
+	err := require(w.State == Unsent, j.Outcome != nil || (j.live(at) && j.Judged))
 	w.State, w.IssuedAt, j.Waiting = InDoubt, at, nil
 	return err
 }

@@ -20,13 +20,20 @@ type ID uint64
 
 func (id ID) String() string { return strconv.FormatUint(uint64(id), 10) }
 
+// ParseID is the inverse of [ID.String].
+func ParseID(s string) (ID, error) {
+	n, err := strconv.ParseUint(s, 10, 64)
+	return ID(n), err
+}
+
 // A Spec is everything that is frozen when a job is accepted.
 type Spec struct {
-	Request request.Request `json:"request"`
-	Action  request.Action  `json:"action"`
-	Main    Model           `json:"main"`
-	Skills  []Skill         `json:"skills"`
-	Limits  Limits          `json:"limits"`
+	Request  request.Request `json:"request"`
+	Action   request.Action  `json:"action"`
+	Main     Model           `json:"main"`
+	Skills   []Skill         `json:"skills"`
+	Limits   Limits          `json:"limits"`
+	Policies []Policy        `json:"policies"`
 	// Refusal, if set, is the fixed reply that the request gets instead of work.
 	Refusal *Ended `json:"refusal,omitempty"`
 }
@@ -51,6 +58,8 @@ type Limits struct {
 	Grace      time.Duration `json:"grace"`
 	Tokens     int64         `json:"tokens"`
 	DiffBytes  int           `json:"diff_bytes"`
+	// CleanReviews is how many a fix needs. A review needs none.
+	CleanReviews int `json:"clean_reviews"`
 }
 
 // A Job is the state that a job's events fold into. It is a value: Apply
@@ -60,6 +69,7 @@ type Job struct {
 	Spec
 	Events     int
 	AcceptedAt time.Time
+	QueuedAt   time.Time // its acceptance, or its approval
 
 	Acknowledged bool
 	Deadline     time.Time // zero until the job first gets an executor
@@ -68,6 +78,11 @@ type Job struct {
 	Result       *Result
 	Publication  Write
 	Stop         StopState
+
+	Hold      *Hold
+	Judged    bool // the policies have seen the result
+	ToolCalls int  // that the policies have seen
+	Blocked   []BlockedCall
 
 	Attempts int       // passing faults so far
 	Setbacks int       // deferrals since the last progress; they lengthen the wait
@@ -132,6 +147,8 @@ func (j Job) State() State {
 	switch {
 	case j.Outcome != nil:
 		return j.Outcome.Reason.State()
+	case j.Hold != nil:
+		return Held
 	case j.Result != nil:
 		return Publishing
 	case j.Running:

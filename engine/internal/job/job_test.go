@@ -11,22 +11,39 @@ import (
 
 	"github.com/minion-appliance/minion/internal/expect"
 	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 var (
 	epoch    = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	accepted = Accepted{Spec{Limits: Limits{Runtime: time.Hour, Grace: 2 * time.Minute}}}
+	accepted = Accepted{Spec: Spec{Limits: Limits{Runtime: time.Hour, Grace: 2 * time.Minute}}}
 
 	queued  = []Fact{accepted, Acknowledged{}}
 	started = then(queued, Started{})
 	calling = then(started, CallOpened{})
 	unpaid  = then(calling, CallClosed{Unpaid: true})
 	paid    = then(calling, Metered{modelapi.Usage{Output: 1}}, CallClosed{})
-	saved   = then(paid, ResultSaved{})
+	saved   = then(paid, ResultSaved{}, judged(abi.Allow))
 	issued  = then(saved, WriteIssued{})
 	invalid = then(issued, WriteRejected{Invalid: true})
 	failed  = then(paid, Ended{Reason: CallFailed})
 )
+
+func deciding(hook abi.Hook, actions ...abi.Action) (a Admission) {
+	for _, action := range actions {
+		a.Decisions = append(a.Decisions, Decision{Answer: abi.Admission{Action: action}})
+	}
+	a.Hook, a.Input = hook, json.RawMessage("{}")
+	return a
+}
+
+func judged(actions ...abi.Action) Fact {
+	return Judged{Admission: deciding(abi.AdmitPublication, actions...)}
+}
+
+func admitted(actions ...abi.Action) []Fact {
+	return []Fact{Accepted{accepted.Spec, new(deciding(abi.AdmitRequest, actions...))}, Acknowledged{}}
+}
 
 func then(facts []Fact, more ...Fact) []Fact { return slices.Concat(facts, more) }
 
@@ -56,6 +73,13 @@ func TestWhatWouldPayOrPostTwiceIsFenced(t *testing.T) {
 		"a write after a stop":                      {then(saved, StopRequested{}), WriteIssued{}, 0},
 		"a write after the deadline":                {saved, WriteIssued{}, time.Hour},
 		"a write with no result":                    {paid, WriteIssued{}, 0},
+		"work on a held request":                    {admitted(abi.Hold, abi.Allow), Started{}, 0},
+		"approval of a blocked request":             {admitted(abi.Hold, abi.Block), Approved{}, 0},
+		"approval after a week":                     {admitted(abi.Hold), Approved{}, MaxHold},
+		"a write that no policy has seen":           {then(paid, ResultSaved{}), WriteIssued{}, 0},
+		"a write of a held result":                  {then(paid, ResultSaved{}, judged(abi.Hold)), WriteIssued{}, 0},
+		"a write of a blocked result":               {then(paid, ResultSaved{}, judged(abi.Block)), WriteIssued{}, 0},
+		"a second opinion":                          {then(paid, ResultSaved{}, judged(abi.Block)), judged(abi.Allow), 0},
 		"a second write":                            {issued, WriteIssued{}, 0},
 		"a write straight after a 422":              {invalid, WriteIssued{}, 0},
 		"giving up within the grace":                {invalid, WriteMissing{}, time.Minute},
@@ -132,6 +156,11 @@ func TestNext(t *testing.T) {
 		"interrupted in a call":        {calling, 0, Record, "call_lost"},
 		"interrupted after a call":     {paid, 0, Record, "call_lost"},
 		"saved":                        {saved, 0, Post, ""},
+		"held for days":                {admitted(abi.Hold), 6 * 24 * time.Hour, Wait, ""},
+		"held for a week":              {admitted(abi.Hold), MaxHold, Record, "hold_timeout"},
+		"held and stopped":             {then(admitted(abi.Hold), StopRequested{}), 0, Record, "stopped"},
+		"blocked":                      {admitted(abi.Allow, abi.Block), 0, Record, "policy"},
+		"not yet judged":               {then(paid, ResultSaved{}), 0, Judge, ""},
 		"in doubt, late and stopped":   {then(issued, StopRequested{}), 2 * time.Hour, Look, ""},
 		"rejected":                     {then(issued, WriteRejected{}), 0, Post, ""},
 		"a reply after a long absence": {failed, 72 * time.Hour, Post, ""},
@@ -147,6 +176,18 @@ func TestDeadlineIsNeverRenewed(t *testing.T) {
 	j, err := after(t, then(started, Deferred{})).Apply(Event{epoch.Add(time.Minute), Started{}})
 	expect.NoError(t, err)
 	expect.Equal(t, "deadline", j.Deadline, epoch.Add(time.Hour))
+}
+
+func TestClocksPauseDuringAHold(t *testing.T) {
+	later := epoch.Add(72 * time.Hour)
+	for want, history := range map[Step][]Fact{
+		{Move: Work, Until: later.Add(MaxQueueWait)}: admitted(abi.Hold),
+		{Move: Post, Until: later.Add(time.Hour)}:    then(paid, ResultSaved{}, judged(abi.Hold)),
+	} {
+		j, err := after(t, history).Apply(Event{later, Approved{}})
+		expect.NoError(t, err)
+		expect.Equal(t, "the step after approval", j.Next(later), want)
+	}
 }
 
 // A run plays one job against a world that fails at random.
@@ -228,6 +269,10 @@ func TestEveryJobEndsHavingPaidAndPostedOnceAtMost(t *testing.T) {
 				switch step := r.Next(r.now); {
 				case steps > 2000:
 					t.Fatalf("the job does not end: %+v", r.Job)
+				case step.Move == Wait && r.Hold != nil && r.chance():
+					r.do(Approved{})
+				case step.Move == Judge:
+					r.do(judged(rapid.SampledFrom([]abi.Action{abi.Allow, abi.Hold, abi.Block}).Draw(t, "verdict")))
 				case step.Move == Wait:
 					r.now = step.Until
 				case step.Move == Record:

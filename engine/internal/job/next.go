@@ -21,6 +21,7 @@ const (
 	Record                  // journal Step.Fact
 	Acknowledge             // look for an earlier answer, then react
 	Work                    // take an executor and run the action
+	Judge                   // put the result to the policies
 	Post                    // issue [Job.Write]
 	Look                    // look for an issued write on GitHub
 )
@@ -55,8 +56,10 @@ func (j Job) Next(now time.Time) Step {
 	}
 
 	limit, expiry := j.Deadline, OutOfTime
-	if limit.IsZero() {
-		limit, expiry = j.AcceptedAt.Add(MaxQueueWait), WaitedTooLong
+	if j.Hold != nil {
+		limit, expiry = j.Hold.Since.Add(MaxHold), HeldTooLong
+	} else if limit.IsZero() {
+		limit, expiry = j.QueuedAt.Add(MaxQueueWait), WaitedTooLong
 	}
 	switch {
 	case !now.Before(limit):
@@ -69,6 +72,10 @@ func (j Job) Next(now time.Time) Step {
 		return j.when(now, Acknowledge, limit)
 	case j.Refusal != nil:
 		return record(*j.Refusal)
+	case j.Hold != nil:
+		return Step{Move: Wait, Until: limit}
+	case j.Result != nil && !j.Judged:
+		return j.when(now, Judge, limit)
 	case j.Result != nil:
 		return j.when(now, Post, limit)
 	}

@@ -5,6 +5,7 @@ type State string
 
 // The open states, then the final ones.
 const (
+	Held       State = "held"
 	Queued     State = "queued"
 	Running    State = "running"
 	Publishing State = "publishing"
@@ -27,6 +28,8 @@ const (
 	AlreadyPosted   Reason = "already_posted"
 	AlreadyFailed   Reason = "already_failed"
 	Ineligible      Reason = "ineligible"
+	Blocked         Reason = "policy"
+	HeldTooLong     Reason = "hold_timeout"
 	WrongThread     Reason = "wrong_thread"
 	ContextTooLarge Reason = "context_too_large"
 	SourceTooLarge  Reason = "source_too_large"
@@ -62,6 +65,8 @@ var meanings = map[Reason]struct {
 	AlreadyFailed:   {Failed, ""},
 	WriteUnknown:    {Unconfirmed, ""},
 	Ineligible:      {Refused, ""},
+	Blocked:         {Refused, "A policy of this bot does not allow it."},
+	HeldTooLong:     {Expired, "It needed an operator's approval, and got none within a week."},
 	WrongThread:     {Refused, "This command does not work on this kind of thread."},
 	ContextTooLarge: {Refused, "The title, description and notes are too long. Shorten them and post a new command."},
 	SourceTooLarge:  {Refused, "The repository is larger than this bot takes."},

@@ -1,6 +1,10 @@
 package job
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/minion-appliance/minion/policyhooks/abi"
+)
 
 // MaxBodyBytes is the most that one post may hold. GitHub takes 64 KiB.
 const MaxBodyBytes = 58 << 10
@@ -8,9 +12,12 @@ const MaxBodyBytes = 58 << 10
 // A Result is a job's validated work. Its text is still the model's own;
 // publishing makes it inert.
 type Result struct {
-	Commit   string    `json:"commit"` // the one that was examined
-	Text     string    `json:"text"`
-	Findings []Finding `json:"findings"`
+	Commit   string       `json:"commit"` // the one that was examined
+	Text     string       `json:"text"`
+	Findings []Finding    `json:"findings"`
+	Changes  []abi.Change `json:"changes"`
+	// Caveats are the engine's own words, and are posted whatever else is.
+	Caveats []string `json:"caveats"`
 }
 
 // A Severity says how much a finding matters.

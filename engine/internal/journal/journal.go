@@ -15,6 +15,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/store"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // ErrBroken means that a write failed. No later one succeeds, so no effect
@@ -67,13 +68,13 @@ func Load(s *store.Store, log *slog.Logger) (*Journal, error) {
 func (j *Journal) Knows(key string) (bool, error) { return j.store.HasRequest(key) }
 
 // Accept starts a job. A request that has one already is fenced.
-func (j *Journal) Accept(spec job.Spec) (job.Job, error) {
+func (j *Journal) Accept(accepted job.Accepted) (job.Job, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if known, err := j.Knows(spec.Request.Key()); err != nil || known {
+	if known, err := j.Knows(accepted.Spec.Request.Key()); err != nil || known {
 		return job.Job{}, cmp.Or(err, job.ErrFenced)
 	}
-	state, err := j.append(&openJob{Job: job.Job{ID: j.last + 1}}, job.Accepted{Spec: spec})
+	state, err := j.append(&openJob{Job: job.Job{ID: j.last + 1}}, accepted)
 	if err == nil {
 		j.last++
 	}
@@ -115,8 +116,10 @@ func (j *Journal) append(open *openJob, fact job.Fact) (job.Job, error) {
 	var errs [3]error
 	entry.Event, errs[0] = json.Marshal(event)
 	entry.Summary, errs[1] = json.Marshal(Summarize(next))
-	entry.Line.Seq = open.lines
-	entry.Line.Data, errs[2] = json.Marshal(Line{At: event.At, Kind: event.Kind(), Text: fact.String()})
+	if !IsRoutine(fact) {
+		entry.Line.Seq = open.lines
+		entry.Line.Data, errs[2] = json.Marshal(Line{At: event.At, Kind: event.Kind(), Text: fact.String()})
+	}
 	if err = errors.Join(errs[:]...); err == nil {
 		err = j.store.Append(entry)
 	}
@@ -126,22 +129,37 @@ func (j *Journal) append(open *openJob, fact job.Fact) (job.Job, error) {
 		return job.Job{}, j.broken
 	}
 	j.report(next, event)
-	open.Job = next
-	open.lines++
+	if open.Job = next; entry.Line.Data != nil {
+		open.lines++
+	}
 	if j.open[next.ID] = open; next.Settled() {
 		delete(j.open, next.ID)
 	}
 	return next, nil
 }
 
-// report logs metadata only. The detail of a call's failure can quote the model.
+// IsRoutine reports whether a fact is not worth a line: that the policies allow something.
+func IsRoutine(fact job.Fact) bool {
+	judged, ok := fact.(job.Judged)
+	return ok && judged.Admission.Verdict().Answer.Action == abi.Allow
+}
+
+// report logs metadata only. The detail of a failure, and a policy's reason, can quote the model.
 func (j *Journal) report(state job.Job, e job.Event) {
 	attributes := []any{"job", state.ID, "state", state.State()}
+	more := []any{"more", "minion jobs show " + state.ID.String()}
 	switch f := e.Fact.(type) {
 	case job.Metered:
 		return
+	case job.Judged:
+		if IsRoutine(f) {
+			return
+		}
+		attributes = slices.Concat(attributes, []any{"hook", f.Admission.Hook, "policy", f.Admission.Verdict().Policy}, more)
+	case job.Accepted:
+		attributes = append(attributes, "detail", job.Accepted{Spec: f.Spec}.String())
 	case job.Ended:
-		attributes = append(attributes, "reason", f.Reason, "more", "minion jobs show "+state.ID.String())
+		attributes = slices.Concat(attributes, []any{"reason", f.Reason}, more)
 	default:
 		attributes = append(attributes, "detail", f.String())
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/minion-appliance/minion/internal/expect"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/store"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 func load(t *testing.T, disk vfs.FS) (*Journal, *store.Store) {
@@ -24,11 +25,11 @@ func load(t *testing.T, disk vfs.FS) (*Journal, *store.Store) {
 	return j, s
 }
 
-func spec(source int64) job.Spec {
-	return job.Spec{
+func spec(source int64) job.Accepted {
+	return job.Accepted{Spec: job.Spec{
 		Request: request.Request{Command: "review", Source: request.Source{ID: source}, Requester: request.Account{ID: 7, Login: "writer"}},
 		Limits:  job.Limits{Runtime: time.Hour},
-	}
+	}}
 }
 
 func TestPowerCutLosesNoEventThatWasAppended(t *testing.T) {
@@ -45,7 +46,7 @@ func TestPowerCutLosesNoEventThatWasAppended(t *testing.T) {
 	expect.NoError(t, err)
 	for _, fact := range []job.Fact{
 		job.Acknowledged{}, job.Started{}, job.CallOpened{Role: job.Main, Model: job.Model{Name: "m"}},
-		job.Metered{Usage: modelapi.Usage{Input: 3, Output: 4}}, job.CallClosed{}, job.ResultSaved{}, job.WriteIssued{},
+		job.Metered{Usage: modelapi.Usage{Input: 3, Output: 4}}, job.CallClosed{}, job.ResultSaved{}, job.Judged{}, job.WriteIssued{},
 	} {
 		expect.NoError(t, j.Append(1, fact))
 		before := j.Open()
@@ -86,4 +87,27 @@ func TestFailedWriteFencesEverythingAfterIt(t *testing.T) {
 		}
 	}
 	expect.Equal(t, "events", j.Open()[0].Events, 1)
+}
+
+func TestRecentCountsWhatCameBefore(t *testing.T) {
+	j, s := load(t, vfs.NewMem())
+	defer s.Close()
+	mine, others, refused := spec(1), spec(2), spec(3)
+	others.Spec.Request.Requester.ID, others.Spec.Request.Repository.ID, refused.Spec.Refusal = 8, 2, &job.Ended{Reason: job.Blocked}
+	for _, accepted := range []job.Accepted{mine, others, refused} {
+		_, err := j.Accept(accepted)
+		expect.NoError(t, err)
+	}
+	for _, fact := range []job.Fact{job.Acknowledged{}, job.Started{}, job.CallOpened{}, job.Metered{Usage: modelapi.Usage{Input: 5, CacheRead: 100}}} {
+		expect.NoError(t, j.Append(1, fact))
+	}
+	for later, want := range map[time.Duration][2]abi.Counts{
+		0:              {{JobsLastHour: 1, JobsLastDay: 1, OpenJobs: 1, TokensLastDay: 15}, {JobsLastHour: 2, JobsLastDay: 2, OpenJobs: 2, TokensLastDay: 15}},
+		2 * time.Hour:  {{JobsLastDay: 1, OpenJobs: 1, TokensLastDay: 15}, {JobsLastDay: 2, OpenJobs: 2, TokensLastDay: 15}},
+		25 * time.Hour: {{OpenJobs: 1}, {OpenJobs: 2}},
+	} {
+		got, err := j.Recent(mine.Spec.Request, time.Now().Add(later))
+		expect.NoError(t, err)
+		expect.Equal(t, later.String(), got, abi.Usage{Requester: want[0], Repository: want[0], Total: want[1]})
+	}
 }

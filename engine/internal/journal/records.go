@@ -9,6 +9,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/store"
 	"github.com/minion-appliance/minion/internal/text"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // ErrNoJob means that no job has the ID.
@@ -77,6 +78,8 @@ type Line struct {
 	At   time.Time `json:"at"`
 	Kind string    `json:"kind"`
 	Text string    `json:"text"`
+	// Style is set only by a policy, when the line is shown.
+	Style abi.Style `json:"-"`
 }
 
 const (

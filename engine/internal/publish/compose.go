@@ -32,18 +32,35 @@ func marker(j job.Job, k kind) string {
 
 // A post is ready to be sent.
 type post struct {
-	body  string
-	notes []forge.LineNote
+	heading string // the engine's: the marker, the commit line and the caveats
+	body    string
+	notes   []forge.LineNote
+}
+
+func (p post) text() string { return paragraphs(p.heading, p.body) }
+
+// reworded gives the post a policy's body, which is trusted no more than the
+// model's. If there is none, or it may not be posted, the post stays as it is.
+func (p post) reworded(body, repository string, secrets []string) (post, error) {
+	if err := permitted([]string{body}, secrets); err != nil || body == "" {
+		return p, err
+	}
+	changed := p
+	changed.body = inert.Markdown(body, repository)
+	if err := permitted([]string{changed.text()}, secrets); err != nil {
+		return p, err
+	}
+	return changed, nil
 }
 
 // fixedReply tells the requester why there is no result.
-func fixedReply(j job.Job) post {
+func fixedReply(j job.Job, secrets []string) post {
 	r, outcome := j.Request, j.Outcome
 	body := fmt.Sprintf("%s\n%s was not completed. %s", marker(j, failure), inert.Code(r.Command), outcome.Reason.Reply())
-	if outcome.Note != "" {
-		body += "\n\n" + inert.Line(text.Clip("Cause: "+outcome.Note, 2000), r.Repository.URL) + "."
+	if outcome.Note != "" && permitted([]string{outcome.Note}, secrets) == nil { // it may be a policy's
+		body += "\n\n" + inert.Line("Cause: "+strings.TrimRight(outcome.Note, ". \n")+".", r.Repository.URL)
 	}
-	return post{body: body + fmt.Sprintf("\n\nJob %s: %s (`%s`).", j.ID, outcome.Reason.State(), outcome.Reason)}
+	return post{heading: body + fmt.Sprintf("\n\nJob %s: %s (`%s`).", j.ID, outcome.Reason.State(), outcome.Reason)}
 }
 
 // review lays a result out. It fails, for good, if that may not be posted.
@@ -68,9 +85,12 @@ func review(j job.Job, secrets []string) (post, error) {
 			unanchored = append(unanchored, "___", finding(f, repository, false))
 		}
 	}
-	heading := fmt.Sprintf("%s\nReviewed %s: %s.", marker(j, result), r.Commit, tally(r.Findings))
-	p.body = paragraphs(append([]string{heading, inert.Markdown(r.Text, repository)}, unanchored...)...)
-	rendered := []string{p.body}
+	p.heading = fmt.Sprintf("%s\nReviewed %s: %s.", marker(j, result), r.Commit, tally(r.Findings))
+	for _, caveat := range r.Caveats {
+		p.heading = paragraphs(p.heading, "**Note:** "+caveat)
+	}
+	p.body = paragraphs(append([]string{inert.Markdown(r.Text, repository)}, unanchored...)...)
+	rendered := []string{p.text()}
 	for _, note := range p.notes {
 		rendered = append(rendered, note.Body)
 	}

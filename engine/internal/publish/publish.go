@@ -11,6 +11,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/gate"
+	"github.com/minion-appliance/minion/engine/internal/inert"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 )
@@ -22,6 +23,8 @@ type Publisher struct {
 	Journal *journal.Journal
 	// Secrets returns what no post may contain.
 	Secrets func(context.Context) []string
+	// Render returns the policies' version of a result's body, or "" for none.
+	Render func(j job.Job, body string) string
 }
 
 // A sighting is what a thread shows of the bot.
@@ -94,13 +97,18 @@ func (p *Publisher) Post(ctx context.Context, j job.Job) error {
 	if fact := seen.answered(j); fact != nil {
 		return p.Journal.Append(j.ID, fact)
 	}
-	thread := j.Request.Thread.Number
+	thread, secrets := j.Request.Thread.Number, p.Secrets(ctx)
 	if j.Outcome != nil {
-		return p.write(ctx, j, func(ctx context.Context) (string, error) { return repo.Comment(ctx, thread, fixedReply(j).body) })
+		return p.write(ctx, j, func(ctx context.Context) (string, error) {
+			return repo.Comment(ctx, thread, fixedReply(j, secrets).text())
+		})
 	}
-	post, err := review(j, p.Secrets(ctx))
+	post, err := review(j, secrets)
 	if err != nil {
 		return err
+	}
+	if post, err = post.reworded(p.Render(j, inert.Ungapped(post.body)), j.Request.Repository.URL, secrets); err != nil {
+		p.Journal.Note(j.ID, "policy", "the body that the policies rendered is not used: "+err.Error())
 	}
 	for _, draft := range seen.drafts {
 		if err := repo.DiscardDraft(ctx, thread, draft); err != nil {
@@ -108,7 +116,7 @@ func (p *Publisher) Post(ctx context.Context, j job.Job) error {
 		}
 	}
 	return p.write(ctx, j, func(ctx context.Context) (string, error) {
-		return repo.Review(ctx, thread, j.Result.Commit, post.body, post.notes)
+		return repo.Review(ctx, thread, j.Result.Commit, post.text(), post.notes)
 	})
 }
 

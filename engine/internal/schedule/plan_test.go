@@ -12,7 +12,7 @@ import (
 func TestPlan(t *testing.T) {
 	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	queued := func(id job.ID, p modelapi.Provider) job.Job {
-		return job.Job{ID: id, AcceptedAt: now, Acknowledged: true, Spec: job.Spec{Main: job.Model{Provider: p}}}
+		return job.Job{ID: id, QueuedAt: now, Acknowledged: true, Spec: job.Spec{Main: job.Model{Provider: p}}}
 	}
 	codex, claude := modelapi.Codex, modelapi.Claude
 	scout, fresh := queued(1, codex), queued(4, codex)

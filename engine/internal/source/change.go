@@ -19,7 +19,8 @@ type Change struct {
 	Submodules int    // in Head; they are not fetched
 
 	mirror  git.Repo
-	refs    string // the branches and tags when it was fetched
+	refs    string           // the branches and tags when it was fetched
+	sizes   map[string]int64 // of the files in Head
 	release func()
 }
 
@@ -37,6 +38,7 @@ type ChangedFile struct {
 	Status  string // Git's letter: A, D, M, R or T
 	Path    string
 	OldPath string // differs from Path after a rename
+	Bytes   int64  // after the change
 }
 
 // Files lists what changed.
@@ -48,6 +50,7 @@ func (c *Change) Files(ctx context.Context) ([]ChangedFile, error) {
 		if fields = fields[2:]; f.Status == "R" {
 			f.Path, fields = fields[0], fields[1:]
 		}
+		f.Bytes = c.sizes[f.Path]
 		files = append(files, f)
 	}
 	return files, err

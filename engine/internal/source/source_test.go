@@ -99,7 +99,7 @@ func TestChangeIsAgainstTheMergeBase(t *testing.T) {
 		expect.NoError(t, err)
 		files, err := change.Files(t.Context())
 		expect.NoError(t, err)
-		expect.Equal(t, name, files, []ChangedFile{{"M", "kept", "kept"}})
+		expect.Equal(t, name, files, []ChangedFile{{"M", "kept", "kept", 33}})
 		hunks, err := change.Hunks(t.Context(), files[0])
 		expect.NoError(t, err)
 		expect.Equal(t, name, hunks, []Hunk{{Span{6, 9}, Span{6, 10}}})

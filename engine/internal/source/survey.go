@@ -18,19 +18,19 @@ import (
 // survey checks the limits before anything is written out. A few small objects
 // can describe a tree of billions of files, so it counts as Git lists.
 func (c *Change) survey(ctx context.Context, limits Limits) error {
-	head, base := tally{limits: limits, seen: map[string]bool{}}, tally{limits: limits}
+	head, base := tally{limits: limits, sizes: map[string]int64{}}, tally{limits: limits}
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error { return head.count(ctx, c.mirror, c.Head) })
 	both.Go(func() error { return base.count(ctx, c.mirror, c.Base) })
 	err := both.Wait()
-	c.Submodules = head.submodules
+	c.Submodules, c.sizes = head.submodules, head.sizes
 	return err
 }
 
 // A tally sums up one tree.
 type tally struct {
 	limits         Limits
-	seen           map[string]bool // nil for a tree that is not checked out
+	sizes          map[string]int64 // nil for a tree that is not checked out
 	files, folders int
 	bytes          int64
 	submodules     int
@@ -67,17 +67,18 @@ func (t *tally) add(entry string) error {
 	default:
 		t.files++
 	}
+	_, seen := t.sizes[name]
 	switch {
 	case max(t.files, t.folders) > t.limits.Files:
 		return job.Refuse(job.SourceTooLarge, "it has over %d files or folders", t.limits.Files)
 	case t.bytes > t.limits.TreeBytes:
 		return job.Refuse(job.SourceTooLarge, "its files take over %d MiB", t.limits.TreeBytes>>20)
-	case t.seen == nil:
+	case t.sizes == nil:
 		return nil
-	case t.seen[name] || len(name) > 3000 || len(path.Base(name)) > 255:
+	case seen || len(name) > 3000 || len(path.Base(name)) > 255:
 		return job.Refuse(job.SourceUnusable, "it has a path that is too long or is there twice")
 	}
-	t.seen[name] = true
+	t.sizes[name] = size
 	return nil
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/text"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // Supports reports whether this version can carry out an action.
@@ -46,8 +47,8 @@ type reviewAnswer struct {
 	}
 }
 
-// Review has the model review a change.
-func Review(ctx context.Context, spec job.Spec, change *source.Change, ask Ask) (job.Result, error) {
+// Review has the model review a change. guidance is the operator's, and may be empty.
+func Review(ctx context.Context, spec job.Spec, guidance string, change *source.Change, ask Ask) (job.Result, error) {
 	files, err := change.Files(ctx)
 	if err != nil {
 		return job.Result{}, err
@@ -56,9 +57,9 @@ func Review(ctx context.Context, spec job.Spec, change *source.Change, ask Ask) 
 	if err != nil {
 		return job.Result{}, err
 	}
-	question := reviewPrompt(spec, change, files, diff, fits)
+	question := reviewPrompt(spec, guidance, change, files, diff, fits)
 	if len(question) > maxPromptBytes {
-		question = reviewPrompt(spec, change, files, "", false)
+		question = reviewPrompt(spec, guidance, change, files, "", false)
 	}
 	if len(question) > maxPromptBytes {
 		return job.Result{}, job.Refuse(job.ContextTooLarge, "a prompt holds at most %d KiB", maxPromptBytes>>10)
@@ -71,7 +72,7 @@ func Review(ctx context.Context, spec job.Spec, change *source.Change, ask Ask) 
 	if err != nil {
 		return job.Result{}, err
 	}
-	result.Commit = change.Head
+	result.Commit, result.Changes, result.Caveats = change.Head, changes(files), []string{}
 	// From here on the result has been paid for, and nothing may lose it: a
 	// finding that cannot be anchored goes in the body.
 	anchor(result.Findings, files, func(f source.ChangedFile) []source.Hunk {
@@ -81,7 +82,7 @@ func Review(ctx context.Context, spec job.Spec, change *source.Change, ask Ask) 
 	return result, nil
 }
 
-func reviewPrompt(spec job.Spec, change *source.Change, files []source.ChangedFile, diff string, withDiff bool) string {
+func reviewPrompt(spec job.Spec, guidance string, change *source.Change, files []source.ChangedFile, diff string, withDiff bool) string {
 	r := spec.Request
 	var p prompt
 	p.say("Review pull request %d of %s. Nobody can answer a question, so work to the end and then give your answer.", r.Thread.Number, r.Repository.Name)
@@ -94,6 +95,9 @@ func reviewPrompt(spec job.Spec, change *source.Change, files []source.ChangedFi
 		p.say("The repository has %s, which were not fetched.", text.Count(change.Submodules, "submodule"))
 	}
 	p.skills(spec.Skills)
+	if guidance != "" {
+		p.say("# Guidance from the operator\n\n%s", text.Visible(guidance))
+	}
 	p.say("# Your answer")
 	p.say("Answer in the given schema. It is posted as a comment review, in which findings on lines of the diff become line comments. "+
 		"All of your text together must stay under %d KiB, or none of it may be posted. "+
@@ -114,6 +118,15 @@ func reviewPrompt(spec job.Spec, change *source.Change, files []source.ChangedFi
 	}
 	p.say("That is the end of the untrusted material. Now review the change as the skills above describe.")
 	return p.String()
+}
+
+func changes(files []source.ChangedFile) []abi.Change {
+	statuses := map[string]string{"A": "added", "D": "deleted", "R": "renamed"}
+	all := make([]abi.Change, len(files))
+	for i, f := range files {
+		all[i] = abi.Change{Path: f.Path, OldPath: f.OldPath, Status: cmp.Or(statuses[f.Status], "modified"), Bytes: f.Bytes}
+	}
+	return all
 }
 
 func listing(files []source.ChangedFile) string {

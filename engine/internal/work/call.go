@@ -13,6 +13,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
+	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 var errInactive = errors.New("no progress")
@@ -39,7 +40,7 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 		Upstream: upstream, Model: call.Model.Name, Budget: j.Limits.Tokens - j.Usage().Charge(),
 		Metered:  func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
 		Refused:  func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
-		Progress: progress, Halt: halt,
+		Progress: progress, Halt: halt, Guard: r.guard(j, role, call.Model.Provider, halt),
 	}, r.Transport)
 	call.Broker = brokered
 	call.Event = func(e agent.Event) {
@@ -58,6 +59,22 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 		return outcome.Answer, nil
 	}
 	return nil, judge(ending{outcome, callErr, halted, receipt}, j.Limits, time.Now())
+}
+
+// guard has the job's policies see each tool call, if any of them wants to.
+func (r *Runner) guard(j job.Job, role job.Role, provider modelapi.Provider, halt func(error)) *broker.Guard {
+	if !j.Asks(abi.AdmitToolCall) {
+		return nil
+	}
+	return broker.NewGuard(j.Blocked, j.ToolCalls, func(id string, call abi.ToolCall) abi.Admission {
+		call.Provider, call.Role = string(provider), string(role)
+		admission := r.Policies.AdmitToolCall(j, call)
+		if err := r.Journal.Append(j.ID, job.Judged{Admission: admission, CallID: id, Tool: call.Tool}); err != nil {
+			halt(err)
+			return abi.Admission{Action: abi.Block}
+		}
+		return admission.Verdict().Answer
+	})
 }
 
 // An ending is all that is known of a call that gave no answer.

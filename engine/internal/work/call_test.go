@@ -41,7 +41,7 @@ func TestRetryNoticesDoNotKeepACallAlive(t *testing.T) {
 	defer s.Close()
 	jobs, err := journal.Load(s, slog.New(slog.DiscardHandler))
 	expect.NoError(t, err)
-	_, err = jobs.Accept(job.Spec{Limits: job.Limits{Runtime: time.Hour, Inactivity: 100 * time.Millisecond, Tokens: 1000}})
+	_, err = jobs.Accept(job.Accepted{Spec: job.Spec{Limits: job.Limits{Runtime: time.Hour, Inactivity: 100 * time.Millisecond, Tokens: 1000}}})
 	expect.NoError(t, errors.Join(err, jobs.Append(1, job.Acknowledged{}), jobs.Append(1, job.Started{})))
 	provider := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		expect.Equal(t, "calls in the journal when the provider is reached", len(jobs.Open()[0].Calls), 1)

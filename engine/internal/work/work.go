@@ -14,10 +14,12 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/engine/internal/task"
 	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/text"
 )
 
 // A Runner runs jobs. It is safe for concurrent use.
@@ -25,6 +27,7 @@ type Runner struct {
 	Journal   *journal.Journal
 	Mirrors   *source.Mirrors
 	Executor  executor.Executor
+	Policies  *policy.Registry
 	Transport http.RoundTripper
 	Log       *slog.Logger
 
@@ -74,13 +77,22 @@ func (r *Runner) run(ctx context.Context, j job.Job, repository request.Reposito
 			r.Log.Warn("a workspace was not removed", "job", j.ID, "cause", err)
 		}
 	}()
-	result, err := task.Review(ctx, j.Spec, change, func(ctx context.Context, prompt string, schema json.RawMessage) ([]byte, error) {
+	guidance := r.Policies.Guidance(j, job.Main)
+	result, err := task.Review(ctx, j.Spec, guidance, change, func(ctx context.Context, prompt string, schema json.RawMessage) ([]byte, error) {
 		return r.call(ctx, j.ID, job.Main, workspace, executor.Call{Model: j.Main, Prompt: prompt, Schema: schema})
 	})
 	if err != nil {
 		return err
 	}
+	if now, _ := r.Journal.Get(j.ID); len(now.Blocked) > 0 {
+		result.Caveats = append(result.Caveats, fmt.Sprintf("A policy blocked %s, so the model may have missed something.", text.Count(len(now.Blocked), "tool call")))
+	}
 	return r.Journal.Append(j.ID, job.ResultSaved{Result: result})
+}
+
+// Judge puts a saved result to the job's policies.
+func (r *Runner) Judge(_ context.Context, j job.Job) error {
+	return r.Journal.Append(j.ID, job.Judged{Admission: r.Policies.AdmitPublication(j)})
 }
 
 // roomInterval is how often a running job looks at the disk.

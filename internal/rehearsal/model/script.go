@@ -9,8 +9,7 @@ import (
 	"io"
 	"os"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/minion-appliance/minion/internal/text"
 )
 
 // A Script says what the model does in one conversation: it waits, runs each
@@ -63,10 +62,7 @@ func ReadScript(path string) (script Script, err error) {
 	if err != nil {
 		return script, err
 	}
-	if data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data); err != nil {
-		return script, fmt.Errorf("%s: %w", path, err)
-	}
-	in := json.NewDecoder(bytes.NewReader(data))
+	in := json.NewDecoder(bytes.NewReader(text.UTF8(data)))
 	in.DisallowUnknownFields()
 	if err = in.Decode(&script); err == nil {
 		if _, after := in.Token(); !errors.Is(after, io.EOF) {
