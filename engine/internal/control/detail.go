@@ -43,11 +43,12 @@ func detail(j job.Job, events []job.Event) Detail {
 		Summary: journal.Summarize(j), Title: j.Request.Thread.Title, SourceURL: j.Request.Source.URL, Commit: j.Request.Thread.Head,
 		Deadline: j.Deadline, PostURL: cmp.Or(j.Publication.URL, j.Reply.URL), Usage: j.Usage(), Calls: []Call{}, Admissions: []job.Admission{}, Result: j.Result,
 	}
-	if j.Outcome != nil {
+	switch {
+	case j.Outcome != nil:
 		d.Cause = cmp.Or(j.Outcome.Detail, j.Outcome.Note, j.Outcome.Reason.Reply())
-	} else if j.Hold != nil {
+	case j.Hold != nil:
 		d.Cause = j.Hold.Why
-	} else if j.Waiting != nil {
+	case j.Waiting != nil:
 		d.Cause = j.Waiting.Cause
 	}
 	for _, c := range j.Calls {
