@@ -25,7 +25,7 @@ cross:
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go build ./...
 
 fuzz:
-	go test ./engine/internal/inert -run '^$$' -fuzz FuzzMarkdown -fuzztime $(FUZZTIME)
+	go test ./engine/internal/inert -run '^$$' -fuzz FuzzMarkdown -fuzzminimizetime 1x -fuzztime $(FUZZTIME)
 	go test ./engine/internal/config -run '^$$' -fuzz FuzzParse -fuzztime $(FUZZTIME)
 	go test ./policyhooks -run '^$$' -fuzz FuzzLoad -fuzztime $(FUZZTIME)
 	go test ./policyhooks/internal/wasm -run '^$$' -fuzz FuzzRewrite -fuzztime $(FUZZTIME)

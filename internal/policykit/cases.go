@@ -56,7 +56,7 @@ func ReadCases(dir string) ([]Case, error) {
 		return nil, fmt.Errorf("%s:%d: %s is not a key; a [[case]] has name, hook, settings, input, want and fails", file, line, strings.Join(unknown.Errors[0].Key(), "."))
 	} else if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := at.Position()
-		return nil, fmt.Errorf("%s:%d: %s", file, line, strings.TrimPrefix(err.Error(), "toml: "))
+		return nil, fmt.Errorf("%s:%d: %s", file, line, text.SyntaxCause(data, line, strings.TrimPrefix(err.Error(), "toml: ")))
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}

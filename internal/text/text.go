@@ -72,6 +72,19 @@ func UTF8(data []byte) []byte {
 	return converted
 }
 
+// SyntaxCause is a parser's complaint about a line of a file, unless the line
+// has what copying from a page leaves behind, which no parser names.
+func SyntaxCause(file []byte, line int, complaint string) string {
+	switch lines := strings.Split(string(file), "\n"); {
+	case line < 1 || line > len(lines):
+	case strings.HasPrefix(lines[line-1], "```"):
+		return "this is a Markdown fence; remove it"
+	case strings.ContainsAny(lines[line-1], "\u00A0“”"):
+		return "this line has a no-break space or a curly quote; type it again"
+	}
+	return Line(complaint, 200)
+}
+
 // Count is "1 file" or "2 files".
 func Count(n int, noun string) string {
 	if n != 1 {

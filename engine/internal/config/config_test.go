@@ -79,11 +79,12 @@ func TestEveryWayOfSavingGivesTheSameValue(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sampleTOML)
 	expect.NoError(t, err)
 	for name, text := range map[string]string{
-		"JSON":            sampleJSON,
-		"JSON with a BOM": "\uFEFF" + sampleJSON,
-		"a BOM and CRLF":  "\uFEFF" + strings.ReplaceAll(sampleTOML, "\n", "\r\n"),
-		"UTF-16":          utf16,
-		"a login with @":  strings.Replace(sampleTOML, `"minion-bot"`, `"@minion-bot"`, 1),
+		"JSON":                sampleJSON,
+		"JSON with a BOM":     "\uFEFF" + sampleJSON,
+		"a BOM and CRLF":      "\uFEFF" + strings.ReplaceAll(sampleTOML, "\n", "\r\n"),
+		"a time with a space": strings.Replace(sampleJSON, "31T09", "31 09", 1),
+		"UTF-16":              utf16,
+		"a login with @":      strings.Replace(sampleTOML, `"minion-bot"`, `"@minion-bot"`, 1),
 	} {
 		expect.Equal(t, name, mustParse(t, text), mustParse(t, sampleTOML))
 	}
@@ -92,6 +93,7 @@ func TestEveryWayOfSavingGivesTheSameValue(t *testing.T) {
 func TestProblemsHaveLineAndCause(t *testing.T) {
 	for _, c := range []struct{ sample, old, replacement, want string }{
 		{sampleTOML, `main = "claude"`, `main = claude`, ":2: "},
+		{sampleTOML, `main = `, "main =\u00A0", ":2: this line has a no-break space"},
 		{sampleTOML, `main = "claude"`, `main = "gemini"`, `:2: main cannot be "gemini"; choose one of "codex" "claude"`},
 		{sampleTOML, `main = "claude"`, "main = \"claude\"\nmain = \"codex\"", ":3: "},
 		{sampleTOML, `main = "claude"`, `max_concurrent_jobs = 0`, ":2: max_concurrent_jobs must be from 1"},

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/agnivade/levenshtein"
@@ -143,8 +144,8 @@ func asTime(value any) any {
 		if v == "" {
 			return time.Time{}
 		}
-		for _, layout := range []string{time.RFC3339, time.DateOnly} {
-			if t, err := time.Parse(layout, v); err == nil {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", time.DateOnly} {
+			if t, err := time.Parse(layout, strings.Replace(v, " ", "T", 1)); err == nil {
 				return t
 			}
 		}

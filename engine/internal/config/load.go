@@ -60,9 +60,10 @@ func Load(path string) (*Config, error) {
 
 // Parse checks data as if it were the file at an absolute path.
 func Parse(path string, data []byte) (*Config, error) {
-	doc, err := parse(text.UTF8(data))
+	data = text.UTF8(data)
+	doc, err := parse(data)
 	if problem, ok := errors.AsType[*syntaxError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.Line(problem.cause, 200))
+		return nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.SyntaxCause(data, problem.line, problem.cause))
 	}
 	l := &loader{path: path, doc: doc}
 	var f file
