@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/tidwall/gjson"
 
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
@@ -22,6 +23,9 @@ func checkAnswer(hook abi.Hook, document, answer []byte) error {
 	parsed, err := jsonschema.UnmarshalJSON(bytes.NewReader(answer))
 	if err != nil || !utf8.Valid(answer) {
 		return errors.New("it is not JSON")
+	}
+	if whole := gjson.ParseBytes(answer); repeatsField(whole) || repeatsField(whole.Get("narrow")) {
+		return errors.New("it has a field twice")
 	}
 	// Decoding first keeps a number such as 1e999999999 from the validator's arithmetic.
 	var typed struct {
@@ -40,6 +44,11 @@ func checkAnswer(hook abi.Hook, document, answer []byte) error {
 	var offer struct{ Limits abi.Limits }
 	_ = json.Unmarshal(document, &offer) // what is not offered cannot be narrowed
 	return typed.Narrow.within(offer.Limits)
+}
+
+// repeatsField finds what the validator and the decoder would read differently.
+func repeatsField(object gjson.Result) bool {
+	return object.IsObject() && len(object.Get("@keys").Array()) != len(object.Map())
 }
 
 func (n narrowing) within(offer abi.Limits) error {

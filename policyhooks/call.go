@@ -35,6 +35,7 @@ func (o Outcome) Failure() string {
 // answer it blocks, or holds a result that has been paid for.
 func (o Outcome) Admission(hook abi.Hook) (a abi.Admission) {
 	if o.Err == nil && json.Unmarshal(o.Answer, &a) == nil {
+		a.Reason = text.Clip(a.Reason, maxReasonBytes)
 		return a
 	}
 	if a = (abi.Admission{Action: abi.Block, Reason: "a policy failed"}); hook == abi.AdmitPublication {

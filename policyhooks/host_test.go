@@ -60,6 +60,8 @@ func TestBadModulesAreRefusedWithTheCause(t *testing.T) {
 		"a table of 50000000 entries":    running(t, `(table 50000000 funcref)`, ""),
 		"the instruction 0xfd":           running(t, "", `(drop (v128.const i64x2 0 0))`),
 		"the instruction 0x12":           running(t, `(func $again (return_call $again))`, ""),
+		"9 results in a type":            running(t, `(type (func (result i64 i64 i64 i64 i64 i64 i64 i64 i64)))`, ""),
+		"a block has over 8 parameters":  running(t, "", `(loop (param i64 i64 i64 i64 i64 i64 i64 i64 i64))`),
 		"not a valid module":             running(t, "", `(i32.add)`),
 		"initialisation failed: it used": running(t, `(func $spin (loop (br 0))) (start $spin)`, ""),
 		"its data does not fit":          running(t, `(data (i32.const -2) "abcd")`, ""),
@@ -80,9 +82,13 @@ type runaway struct{ fields, code, want string }
 const outOfFuel = "used up its"
 
 var runaways = map[string]runaway{
-	"an endless loop":    {"", `(loop (br 0))`, outOfFuel},
-	"a long loop body":   {"", `(loop ` + strings.Repeat(`(local.set $at (i32.div_u (i32.load (local.get $at)) (local.get $size)))`, 2000) + `(br 0))`, outOfFuel},
-	"deep recursion":     {`(func $f (call $f))`, `(call $f)`, "nested too deeply"},
+	"an endless loop":  {"", `(loop (br 0))`, outOfFuel},
+	"a long loop body": {"", `(loop ` + strings.Repeat(`(local.set $at (i32.div_u (i32.load (local.get $at)) (local.get $size)))`, 2000) + `(br 0))`, outOfFuel},
+	"deep recursion":   {`(func $f (call $f))`, `(call $f)`, "nested too deeply"},
+	"recursion with wide frames": {
+		`(func $v (result i64 i64 i64 i64) (i64.const 1) (i64.const 2) (i64.const 3) (i64.const 4)) (func $f ` + strings.Repeat("call $v ", 200) + "call $f " + strings.Repeat("i64.add ", 799) + `global.set $g) (global $g (mut i64) (i64.const 0))`,
+		`(call $f)`, "nested too deeply",
+	},
 	"indirect recursion": {`(type $t (func)) (table funcref (elem $f)) (func $f (call_indirect (type $t) (i32.const 0)))`, `(call $f)`, "nested too deeply"},
 	"branching recursion": {
 		`(func $f (param i32) (if (local.get 0) (then (call $f (i32.sub (local.get 0) (i32.const 1))) (call $f (i32.sub (local.get 0) (i32.const 1))))))`,
@@ -221,7 +227,8 @@ func TestOnlyAnswersThatNarrowAreValid(t *testing.T) {
 		{abi.AdmitRequest, narrow(`"model":"gpt-6.3-astra"`), "not among approved_models"},
 		{abi.AdmitRequest, narrow(`"model":"gpt-6-luna","effort":"max"`), "not among approved_models"},
 		{abi.AdmitRequest, narrow(`"repository":"other/place"`), "repository"},
-		{abi.AdmitRequest, `{"action":"allow","narrow":{"job_tokens":9000000},"narrow":{}}`, "would raise"},
+		{abi.AdmitRequest, `{"action":"allow","narrow":{"job_tokens":9000000},"narrow":{}}`, "twice"},
+		{abi.AdmitRequest, narrow(`"job_tokens":-5,"job_tokens":5`), "twice"},
 		{abi.AdmitRequest, `{"action":"allow","permission":"admin"}`, "permission"},
 		{abi.AdmitRequest, `{"action":"hold","narrow":{}}`, "/action"},
 		{abi.AdmitRequest, `{"action":"block","Action":"allow"}`, "Action"},
@@ -282,4 +289,9 @@ func FuzzLoad(f *testing.F) {
 			expect.Equal(t, "the second outcome", p.Call(hook, []byte("{}")), first)
 		}
 	})
+}
+
+func TestReasonIsCut(t *testing.T) {
+	p := load(t, wat.Policy(t, wat.Hook(abi.AdmitToolCall, "", `{"action":"block","reason":"`+strings.Repeat("x", 50_000)+`"}`)), Options{})
+	expect.Equal(t, "the reason", p.Call(abi.AdmitToolCall, nil).Admission(abi.AdmitToolCall).Reason, strings.Repeat("x", maxReasonBytes)+"…")
 }

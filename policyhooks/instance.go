@@ -151,7 +151,7 @@ func (in *instance) call(name string, arguments ...uint64) (uint64, error) {
 	case in.halted != nil:
 		return 0, in.halted
 	case in.fuelLeft() < 0:
-		return 0, fmt.Errorf("it used up its %d units of fuel; look for a loop without an end, or raise fuel", in.limit)
+		return 0, fmt.Errorf("it used up its %d units of fuel; it has a loop without an end, or needs more fuel for a document like this", in.limit)
 	case int32(in.stack.Get()) < 0:
 		return 0, errors.New("its calls are nested too deeply")
 	case err != nil:

@@ -38,6 +38,7 @@ const (
 const (
 	maxModuleBytes = 16 << 20
 	maxAnswerBytes = 256 << 10
+	maxReasonBytes = 2000
 	maxStderrBytes = 4 << 10
 	// fuelPerByte is added for each byte of a document, which must at least be read.
 	fuelPerByte = 100

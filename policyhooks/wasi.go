@@ -173,6 +173,6 @@ func (in *instance) print(args []uint64) uint64 {
 }
 
 func (in *instance) exit(args []uint64) uint64 {
-	in.halted = fmt.Errorf("it exited with status %d, and gave no answer%s", uint32(args[0]), in.memoryHint())
+	in.halted = fmt.Errorf("it exited with status %d%s", uint32(args[0]), in.memoryHint())
 	panic(in.halted)
 }

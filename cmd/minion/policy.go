@@ -67,6 +67,9 @@ func (h *hostFlags) open(file string) (loadedPolicy, error) {
 }
 
 func (h *hostFlags) load(name string, binary []byte) (loadedPolicy, error) {
+	if h.options.Fuel < 1 || h.options.MemoryMiB < 1 {
+		return loadedPolicy{}, usageError{errors.New("--fuel and --memory-mib must be at least 1")}
+	}
 	h.options.CacheDir = policyhooks.UserCacheDir()
 	p, err := policyhooks.Load(context.Background(), binary, h.options)
 	if err != nil {

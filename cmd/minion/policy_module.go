@@ -62,6 +62,9 @@ func (h *hostFlags) document(hook abi.Hook, input string) (document []byte, err 
 	if err != nil {
 		return nil, usageError{fmt.Errorf("--input %s: %w; a project's samples folder has documents to start from", input, err)}
 	}
+	if err := policyhooks.CheckDocument(hook, document); err != nil {
+		fmt.Fprintln(os.Stderr, "warning: minion would never send this;", text.Line(err.Error(), 300))
+	}
 	return document, nil
 }
 
@@ -133,7 +136,7 @@ func (h *hostFlags) eval(file string, hook abi.Hook, input string) error {
 	defer p.Close()
 	o := p.Call(hook, document)
 	if o.Err != nil {
-		o.Err = fmt.Errorf("%s gave no valid answer: %w", file, o.Err)
+		o.Err = fmt.Errorf("%s gave no valid answer: %s", file, o.Failure())
 	}
 	r := report(o)
 	if h.asJSON {

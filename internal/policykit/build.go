@@ -17,11 +17,14 @@ import (
 const ModuleFile = "policy.wasm"
 
 // ErrNoProject means that a folder has no source in a known language.
-var ErrNoProject = errors.New("it has no .go files, Cargo.toml or asconfig.json; `minion policy new` starts a project")
+var ErrNoProject = errors.New("a project is a folder with .go files, Cargo.toml or asconfig.json; `minion policy new` starts one")
 
 // Build compiles the project in dir, and returns the module. It leaves
 // ModuleFile to [Install]. The toolchain's own output goes to log.
 func Build(ctx context.Context, dir string, log io.Writer) ([]byte, error) {
+	if _, err := os.Stat(dir); err != nil {
+		return nil, fmt.Errorf("%w: %w", err, ErrNoProject)
+	}
 	scratch, err := os.MkdirTemp("", "minion-policy-")
 	if err != nil {
 		return nil, err

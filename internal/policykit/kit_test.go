@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,6 +14,17 @@ import (
 	"github.com/minion-appliance/minion/policyhooks"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
+
+// largeCases must be within the default fuel.
+var largeCases = map[string]Case{
+	"shell-guard": {Name: "a long script", Hook: abi.AdmitToolCall, Want: tree{"action": "allow"}, Input: tree{"tool_call": tree{
+		"code": strings.Repeat("if (form != nil) { perform(process.env.X); }\n\treturn fmt.Errorf(\"an ordinary line\")\n", 2000),
+	}}},
+	"protected-paths": {
+		Name: "many files", Hook: abi.AdmitPublication, Want: tree{"action": "allow"}, Settings: tree{"paths": []string{".github/workflows", "auth/", "*.pem"}},
+		Input: tree{"result": tree{"changes": slices.Repeat([]any{tree{"path": "internal/server/handlers/user.go", "old_path": "internal/server/handlers/user.go"}}, 5000)}},
+	},
+}
 
 // passes builds a new project outside this repository and runs its cases.
 func passes(t *testing.T, language, example string) string {
@@ -30,6 +42,10 @@ func passes(t *testing.T, language, example string) string {
 	defer p.Close()
 	cases, err := ReadCases(dir)
 	expect.NoError(t, err)
+	if large, ok := largeCases[example]; ok {
+		expect.NoError(t, large.prepare())
+		cases = append(cases, large)
+	}
 	for _, c := range cases {
 		if o, problem := c.Run(p); problem != "" {
 			t.Errorf("%s: %s\n%s", c.Name, problem, o.Stderr)

@@ -113,3 +113,13 @@ func TestFailuresInARowAreCountedOnceEach(t *testing.T) {
 	}
 	expect.Equal(t, "calls and failures", counts, [][2]int{{0, 0}, {1, 1}, {2, 2}, {3, 0}, {4, 1}})
 }
+
+func TestPingsAndTheAnswerAreNotHeldBack(t *testing.T) {
+	const ping = "event: ping\ndata: {\"type\": \"ping\"}\n\n"
+	for tool, held := range map[string]bool{"Bash": true, modelapi.AnswerTool: false} {
+		sent := respond(modelapi.Claude, true, modelapi.ToolCall{Name: tool, Input: "{}"})
+		guard, _ := blocking()
+		got := string((&screen{guard: guard, stream: true}).pass([]byte(sent[:strings.LastIndex(sent, "event: content_block_stop")]+ping), false))
+		expect.Equal(t, tool, [2]bool{strings.HasSuffix(got, ping), !strings.Contains(got, tool)}, [2]bool{true, held})
+	}
+}

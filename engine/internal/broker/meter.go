@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/minion-appliance/minion/internal/modelapi"
 )
 
@@ -49,7 +51,8 @@ func (m *meter) read(chunk []byte) (output bool) {
 }
 
 func isKeepAlive(data []byte) bool {
-	return len(data) < 80 && (bytes.Contains(data, []byte(`"ping"`)) || bytes.Contains(data, []byte(`"keepalive"`)))
+	kind := gjson.GetBytes(data, "type").Str
+	return kind == "ping" || kind == "keepalive"
 }
 
 func (m *meter) hold(part []byte) {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
 )
 
 // A screen holds a response back from where a tool call begins until the guard
@@ -26,6 +28,16 @@ type screen struct {
 
 // An sse is one server-sent event.
 type sse struct{ fields, data []byte }
+
+func (e *sse) appendTo(out []byte) []byte {
+	if out = append(out, e.fields...); len(e.data) > 0 {
+		out = fmt.Appendf(out, "data: %s\n", e.data)
+	}
+	if len(e.fields)+len(e.data) > 0 {
+		out = append(out, '\n')
+	}
+	return out
+}
 
 type openCall struct {
 	wireCall
@@ -93,17 +105,16 @@ func (s *screen) line(line []byte) (out []byte) {
 		return nil
 	}
 	e := s.event
-	s.event, s.held = sse{}, append(s.held, &e)
+	s.event = sse{}
+	if len(s.open) > 0 && !s.failed && isKeepAlive(e.data) {
+		return e.appendTo(nil) // or the CLI would give up on a long call
+	}
+	s.held = append(s.held, &e)
 	if s.read(&e); len(s.open) > 0 || s.failed {
 		return nil
 	}
 	for _, e := range s.held {
-		if out = append(out, e.fields...); len(e.data) > 0 {
-			out = fmt.Appendf(out, "data: %s\n", e.data)
-		}
-		if len(e.fields)+len(e.data) > 0 {
-			out = append(out, '\n')
-		}
+		out = e.appendTo(out)
 	}
 	s.held, s.size = nil, 0
 	return out
@@ -123,7 +134,7 @@ func (s *screen) read(e *sse) {
 	event := gjson.ParseBytes(e.data)
 	index := event.Get("index").Int() + event.Get("output_index").Int() // each API has one of them
 	begin := func(field string) {
-		if call, ok := asCall(event.Get(field)); ok {
+		if call, ok := asCall(event.Get(field)); ok && call.tool != modelapi.AnswerTool {
 			s.open[index] = &openCall{wireCall: call, start: e, nameAt: field + ".name"}
 		}
 	}

@@ -68,7 +68,7 @@ func (d Decision) String() string {
 	if d.Answer.Reason == "" {
 		return fmt.Sprintf("the policy %s says %s", d.Policy, d.Answer.Action)
 	}
-	return fmt.Sprintf("the policy %s says %s: %s", d.Policy, d.Answer.Action, text.Clip(d.Answer.Reason, 2000))
+	return fmt.Sprintf("the policy %s says %s: %s", d.Policy, d.Answer.Action, d.Answer.Reason)
 }
 
 // A Hold is a wait for an operator's approval.
@@ -112,7 +112,7 @@ func (j *Job) heed(a Admission, at time.Time) {
 	case abi.Hold:
 		j.Hold = &Hold{at, verdict.String()}
 	case abi.Block:
-		j.Refusal = &Ended{Reason: Blocked, Note: text.Clip(verdict.Answer.Reason, 2000), Detail: verdict.String()}
+		j.Refusal = &Ended{Reason: Blocked, Note: verdict.Answer.Reason, Detail: verdict.String()}
 	}
 }
 
@@ -124,7 +124,7 @@ func (f Judged) apply(j *Job, at time.Time) error {
 		return err
 	}
 	if verdict := f.Admission.Verdict().Answer; verdict.Action != abi.Allow {
-		j.Blocked = append(slices.Clip(j.Blocked), BlockedCall{f.CallID, f.Tool, text.Clip(verdict.Reason, 2000)})
+		j.Blocked = append(slices.Clip(j.Blocked), BlockedCall{f.CallID, f.Tool, verdict.Reason})
 	}
 	j.ToolCalls++
 	return require(j.callOpen())

@@ -10,7 +10,8 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"regexp"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -21,31 +22,44 @@ type settings struct {
 	MaxFailures int `json:"max_failures"` // default 3
 }
 
-var (
-	recursiveDelete = regexp.MustCompile(`\brm(\s+[^\s;&|]+)*?\s+(-[a-zA-Z]*[rR]|--recursive)|\bfind\b[^;&|]*\s-delete\b|\bgit\s+clean\b`)
-	envFile         = regexp.MustCompile(`(?:^|[^\w.)\]])\.env(\.[\w.-]+)?(?:$|[^\w.-])`)
-	// In code mode a command stands in a JavaScript string.
-	unescape = strings.NewReplacer(`\n`, ";", `\t`, " ", "\n", ";")
-)
-
 func init() { pdk.OnToolCall(admit) }
 
 func admit(in abi.ToolCallInput, s settings) abi.Admission {
 	call := in.ToolCall
-	script := unescape.Replace(call.Command + "\n" + call.Code)
 	// The block counts as a failure too, so the call after it gets its chance.
 	if failures := call.ConsecutiveFailures; failures > 0 && failures%cmp.Or(s.MaxFailures, 3) == 0 {
 		return pdk.Block(fmt.Sprintf("the last %d calls failed; work out why before you run anything else, or answer with what you have", failures))
 	}
-	if recursiveDelete.MatchString(script) {
-		return pdk.Block("recursive deletes are not allowed; remove files by name, or use a new folder")
+	// In code mode a command stands in a JavaScript string. Scanning costs fuel, so
+	// only the commands that could matter are taken apart.
+	script := strings.ReplaceAll(call.Command+"\n"+call.Code, `\n`, "\n")
+	for _, separator := range []string{";", "&", "|"} {
+		script = strings.ReplaceAll(script, separator, "\n")
 	}
-	for _, match := range envFile.FindAllStringSubmatch(script, -1) {
-		if suffix := match[1]; suffix != ".example" && suffix != ".sample" && suffix != ".template" {
-			return pdk.Block(".env files may hold secrets, and are not to be read")
+	for command := range strings.Lines(script) {
+		if slices.ContainsFunc([]string{"rm ", "-delete", "git clean", ".env"}, func(hint string) bool { return strings.Contains(command, hint) }) {
+			if reason := objection(strings.FieldsFunc(command, func(r rune) bool { return r <= ' ' || strings.ContainsRune("\"'`\\(){}<>=,:", r) })); reason != "" {
+				return pdk.Block(reason)
+			}
 		}
 	}
 	return pdk.Allow()
+}
+
+func objection(words []string) string {
+	removing, previous := false, ""
+	for _, word := range words {
+		name := path.Base(word)
+		recursive := word == "--recursive" || (word[0] == '-' && !strings.HasPrefix(word, "--") && strings.ContainsAny(word, "rR"))
+		switch suffix, isEnv := strings.CutPrefix(name, ".env"); {
+		case removing && recursive, word == "-delete", previous == "git" && word == "clean":
+			return "recursive deletes are not allowed; remove files by name, or use a new folder"
+		case isEnv && (suffix == "" || suffix[0] == '.') && suffix != ".example" && suffix != ".sample" && suffix != ".template":
+			return ".env files may hold secrets, and are not to be read"
+		}
+		removing, previous = removing || name == "rm", name
+	}
+	return ""
 }
 
 func main() {}

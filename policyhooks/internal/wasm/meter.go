@@ -119,7 +119,8 @@ func (f *function) meter() {
 
 	// Each function takes an estimate of its frame from the room that its caller
 	// left it, and leaves the rest to those it calls. Nothing is undone on return.
-	frame := 64 + 16*f.locals + size/4
+	// Any few bytes of code can leave values that must be kept across a call.
+	frame := 64 + 16*f.locals + 2*size*max(1, f.mostResults)
 	f.out = assembly(locals.bytes()).
 		indexed(opGlobalGet, f.added.stack).number(opI32Const, frame).op(opI32Sub).indexed(opLocalTee, f.locals).
 		number(opI32Const, 0).op(opI32LtS, opIf, noResult).indexed(opLocalGet, f.locals).indexed(opGlobalSet, f.added.stack).op(opUnreachable, opEnd)
@@ -179,8 +180,10 @@ func (f *function) instruction() {
 func (f *function) open() {
 	if kind := f.in.data; len(kind) > 0 && kind[0] > noResult && kind[0] < 0x80 {
 		valueType(&f.in)
-	} else if f.in.s32() < 0 && kind[0] != noResult {
+	} else if index := int(f.in.s32()); (index < 0 && kind[0] != noResult) || index >= len(f.parameters) {
 		f.in.fail("a block has an unknown type")
+	} else if index >= 0 && f.parameters[index] > maxCarried {
+		f.in.fail("a block has over %d parameters", maxCarried)
 	}
 	f.blocks = append(f.blocks, block{atStart: f.unpaid})
 }

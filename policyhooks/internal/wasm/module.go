@@ -39,6 +39,8 @@ const (
 	maxTableEntries = 100_000
 	maxParameters   = 1000
 	maxLocals       = 50_000
+	// maxCarried bounds what one branch or return moves, at the price of one instruction.
+	maxCarried = 8
 )
 
 // The sections, by their IDs.
@@ -99,9 +101,10 @@ type rewriter struct {
 	sections map[byte][]byte
 	maxPages uint32
 
-	parameters []uint32 // how many each type has
-	signatures []uint32 // the type of each function that has code
-	imported   uint32   // functions
+	parameters  []uint32 // how many each type has
+	signatures  []uint32 // the type of each function that has code
+	mostResults uint32   // of any type
+	imported    uint32   // functions
 
 	types, functions, globals, exports vector
 	added                              added
@@ -192,7 +195,7 @@ func (w *rewriter) readTypes(r *reader) {
 			r.fail("it has a type of the form %#x; %s", form, featureHint)
 		}
 		w.parameters = append(w.parameters, r.each("parameters", maxParameters, func() { valueType(r) }))
-		r.each("results", maxParameters, func() { valueType(r) })
+		w.mostResults = max(w.mostResults, r.each("results in a type", maxCarried, func() { valueType(r) }))
 		w.types.add(r.since(before)...)
 	})
 }
