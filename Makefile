@@ -7,11 +7,14 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/minion ./cmd/minion
 
 # The scenarios spend much of their time waiting, so more run at once than there are cores.
-# wazero's compiler is left out of the race detector, under which it takes ten times as long.
+# wazero's compiler takes ten times as long under the race detector, so the kit's
+# tests, which compile large modules, run without it. Exempting wazero alone with
+# -gcflags gives false reports, since generic code is shared between packages.
 test:
 	scripts/test-packages
 	go run ./cmd/minion tools install
-	CGO_ENABLED=1 go test -race -gcflags='github.com/tetratelabs/wazero/...=-race=false -d=checkptr=0' -count=1 -parallel=4 -timeout=20m ./...
+	go test -count=1 ./internal/policykit
+	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=20m $$(go list ./... | grep -v /policykit$$)
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

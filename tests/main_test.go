@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -20,7 +21,9 @@ import (
 // What TestMain prepares.
 var (
 	binary string
-	clis   = map[modelapi.Provider]tools.CLI{}
+	// plainBinary never has the race detector, under which a Go policy is slow to compile.
+	plainBinary string
+	clis        = map[modelapi.Provider]tools.CLI{}
 )
 
 func TestMain(m *testing.M) {
@@ -41,17 +44,13 @@ func TestMain(m *testing.M) {
 // prepare builds the binary, with the race detector if the tests have it, where
 // any user can run it.
 func prepare(dir string) (err error) {
-	binary = filepath.Join(dir, "minion")
-	args := []string{"build", "-o", binary}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, setting := range build.Settings {
-			if setting.Key == "-race" || setting.Key == "-gcflags" {
-				args = append(args, setting.Key+"="+setting.Value)
-			}
+	binary, plainBinary = filepath.Join(dir, "minion"), filepath.Join(dir, "minion-plain")
+	build, _ := debug.ReadBuildInfo()
+	raced := slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	for path, race := range map[string]bool{binary: raced, plainBinary: false} {
+		if out, err := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", path, "../cmd/minion").CombinedOutput(); err != nil {
+			return fmt.Errorf("%w: %s", err, out)
 		}
-	}
-	if out, err := exec.Command("go", append(args, "../cmd/minion")...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
 	}
 	for _, p := range modelapi.Providers {
 		if clis[p], err = tools.Install(context.Background(), p, func() {}); err != nil {

@@ -51,6 +51,7 @@ var builds sync.Map // of examples, by name
 // addExample configures one of the Go examples. They share their compiled code, as one service would.
 func (w *world) addExample(name, settings string) {
 	w.t.Helper()
+	w.goPolicies = true
 	build, _ := builds.LoadOrStore(name, sync.OnceValues(func() ([]byte, error) {
 		return policykit.Build(w.t.Context(), "../policyhooks/examples/"+name, io.Discard)
 	}))
@@ -65,11 +66,12 @@ func (w *world) addExample(name, settings string) {
 
 func TestPolicyFromNewProjectToBlockedRequest(t *testing.T) {
 	w := newWorld(t)
+	w.goPolicies = true
 	dir := filepath.Join(w.Dir, "no-drafts")
 	module := filepath.Join(dir, "policy.wasm")
 	kit := func(args ...string) *process {
 		cmd := command(t, append([]string{"policy"}, args...)...)
-		cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"), "GOPROXY=off")
+		cmd.Path, cmd.Env = plainBinary, append(cmd.Env, "PATH="+os.Getenv("PATH"), "GOPROXY=off")
 		return start(t, cmd)
 	}
 	kit("new", dir).wait(0)

@@ -32,6 +32,7 @@ const (
 
 // A world is a rehearsal with one minion to run against it.
 type world struct {
+	goPolicies bool // it needs plainBinary
 	*rehearsal.Rehearsal
 	t        *testing.T
 	provider modelapi.Provider
@@ -187,7 +188,11 @@ func (w *world) write(name, content string) {
 
 func (w *world) start(args ...string) *process {
 	w.t.Helper()
-	return start(w.t, command(w.t, append(args, "--config", w.Config)...))
+	cmd := command(w.t, append(args, "--config", w.Config)...)
+	if w.goPolicies {
+		cmd.Path = plainBinary
+	}
+	return start(w.t, cmd)
 }
 
 // run runs a verb that must succeed.
