@@ -19,18 +19,19 @@ const unsupported request.Denial = "this version cannot carry out the command's 
 // admission turns authorised requests into jobs. The intake gives it one at a
 // time, so a policy's quota sees every job before this one.
 type admission struct {
-	config   *config.Config
-	main     job.Model
-	approved []job.Model
-	journal  *journal.Journal
-	policies *policy.Registry
+	config       *config.Config
+	main, critic job.Model
+	bot          request.Account
+	approved     []job.Model
+	journal      *journal.Journal
+	policies     *policy.Registry
 }
 
 func (a admission) admit(_ context.Context, r request.Request) (request.Denial, error) {
 	if !task.Supports(a.config.Commands[r.Command].Action) {
 		return unsupported, nil
 	}
-	accepted := job.Accepted{Spec: freeze(a.config, a.main, r)}
+	accepted := job.Accepted{Spec: a.freeze(r)}
 	if accepted.Spec.Refusal == nil {
 		usage, err := a.journal.Recent(r, time.Now())
 		if err != nil {
@@ -43,11 +44,12 @@ func (a admission) admit(_ context.Context, r request.Request) (request.Denial, 
 }
 
 // freeze fixes all that a job will work with, whatever changes afterwards.
-func freeze(c *config.Config, main job.Model, r request.Request) job.Spec {
+func (a admission) freeze(r request.Request) job.Spec {
+	c := a.config
 	command := c.Commands[r.Command]
 	spec := job.Spec{
-		Request: r, Action: command.Action, Main: main,
-		Limits: job.Limits{Runtime: c.MaxRuntime, Inactivity: c.Inactivity, Grace: c.PublicationGrace, Tokens: c.JobTokens, DiffBytes: c.MaxDiffBytes},
+		Request: r, Action: command.Action, Main: a.main,
+		Limits: job.Limits{Runtime: c.MaxRuntime, Inactivity: c.Inactivity, Grace: c.PublicationGrace, Tokens: c.JobTokens, DiffBytes: c.MaxDiffBytes, MaxRounds: c.Rounds.Max},
 	}
 	size := len(strings.TrimSpace(r.Thread.Title)) + len(strings.TrimSpace(r.Thread.Description)) + len(r.Notes)
 	switch {
@@ -63,6 +65,17 @@ func freeze(c *config.Config, main job.Model, r request.Request) job.Spec {
 		}
 	default:
 		spec.Skills, _ = task.Skills(command.Action, c.AlwaysOnSkills, command.Skills)
+		if a.critic.Provider != "" {
+			spec.Critic = &job.Critic{Model: a.critic, NonblockingAfter: c.Rounds.NonblockingAfter, Streak: c.Rounds.Streak}
+			spec.Critic.Skills, _ = task.Named(c.AlwaysOnSkills)
+		}
+		if listed, _ := c.Repository(r.Repository.ID); command.Action == request.Fix {
+			spec.Limits.CleanReviews = c.Rounds.CleanReviews(listed, r.Requester.ID)
+			spec.Fix = &job.FixTerms{
+				Author: fmt.Sprintf("%s <%d+%[1]s@users.noreply.github.com>", a.bot.Login, a.bot.ID), Checks: listed.Checks,
+				MaxFiles: c.Rounds.MaxFixFiles, MaxBytes: c.Rounds.MaxFixBytes, AllowWorkflows: listed.AllowWorkflowChanges,
+			}
+		}
 		return spec
 	}
 	spec.Request.Thread.Description, spec.Request.Notes = "", "" // never read, and possibly huge

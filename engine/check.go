@@ -16,10 +16,12 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/control"
 	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/gate"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/task"
 	"github.com/minion-appliance/minion/internal/disk"
+	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 	"github.com/minion-appliance/minion/policyhooks"
 )
@@ -55,14 +57,20 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 	p := &parts{config: e.config, workDir: os.TempDir(), policies: policy.NewRegistry(policyhooks.UserCacheDir(), nil)}
 	defer p.policies.Close()
 	defer p.clean()
-	provider, signedIn := string(e.config.Main.Provider), []string{"github token"}
-	steps := slices.Concat([]step{{"state", nil, p.checkState}}, p.steps(), []step{
-		{provider + " endpoint", []string{provider + " key"}, p.checkKey},
-		{"token scopes", signedIn, p.checkScopes},
-		{"notifications", signedIn, p.checkNotifications},
-	})
+	signedIn := []string{"github token"}
+	steps := slices.Concat([]step{{"state", nil, p.checkState}}, p.steps(), p.each(" endpoint", []string{" key"}, p.checkKey),
+		[]step{{"token scopes", signedIn, p.checkScopes}, {"notifications", signedIn, p.checkNotifications}})
 	for _, listed := range e.config.Repositories {
-		steps = append(steps, step{listed.Name, signedIn, func(ctx context.Context) (string, error) { return p.checkRepository(ctx, listed) }})
+		about := func(name string, needs []string, run func(context.Context, config.Repository) (string, error)) {
+			steps = append(steps, step{listed.Name + name, needs, func(ctx context.Context) (string, error) { return run(ctx, listed) }})
+		}
+		about("", signedIn, p.checkRepository)
+		if slices.ContainsFunc(slices.Collect(maps.Keys(listed.Commands)), func(name string) bool { return e.config.Commands[name].Action == request.Fix }) {
+			about(" fork", []string{listed.Name}, p.checkFork)
+		}
+		if len(listed.Checks) > 0 {
+			about(" checks", []string{"sandbox"}, p.checkPrograms)
+		}
 	}
 	passed := map[string]bool{}
 	for _, s := range steps {
@@ -102,7 +110,7 @@ func (e *Engine) warnings() []string {
 		}
 	}
 	if len(unavailable) > 0 {
-		warnings = append(warnings, "this version only reviews, and ignores these commands: "+strings.Join(unavailable, ", "))
+		warnings = append(warnings, "this version cannot carry out these commands, and ignores them: "+strings.Join(unavailable, ", "))
 	}
 	return warnings
 }
@@ -125,10 +133,10 @@ func (p *parts) checkState(ctx context.Context) (string, error) {
 	return c.StateDir, p.room()
 }
 
-func (p *parts) checkKey(ctx context.Context) (string, error) {
+func (p *parts) checkKey(ctx context.Context, provider modelapi.Provider) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	upstream, err := p.upstream(ctx, p.config.Main.Provider)
+	upstream, err := p.upstream(ctx, provider)
 	if err == nil {
 		err = upstream.VerifyKey(ctx, broker.NewTransport())
 	}
@@ -173,6 +181,27 @@ func (p *parts) checkRepository(ctx context.Context, listed config.Repository) (
 		return "", caution{fmt.Errorf("it is now called %s; change its name in the configuration", repo.Name)}
 	}
 	return "the IDs match and the bot can write; accepts " + strings.Join(slices.Sorted(maps.Keys(listed.Commands)), ", "), nil
+}
+
+func (p *parts) checkFork(ctx context.Context, listed config.Repository) (string, error) {
+	repo, err := p.hub.Repo(ctx, listed.Name)
+	if err != nil {
+		return "", err
+	}
+	fork, err := (&gate.Gate{Config: p.config, Hub: p.hub, Bot: p.bot}).SafeFork(ctx, repo, repo.DefaultBranch)
+	if err != nil {
+		return "", err
+	}
+	return fork.Name + " is safe to push to", nil
+}
+
+func (p *parts) checkPrograms(ctx context.Context, listed config.Repository) (string, error) {
+	for _, check := range listed.Checks {
+		if err := p.executor.HasProgram(ctx, check.Command[0]); err != nil {
+			return "", fmt.Errorf("%s: %w", check.ID, err)
+		}
+	}
+	return "their programs are in the sandbox", nil
 }
 
 func findRepository(ctx context.Context, hub *forge.Client, name, bot string) (*forge.Repo, error) {

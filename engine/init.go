@@ -31,6 +31,8 @@ type Plan struct {
 	Repositories []string
 	// Actors, if any, are the only logins that may ask.
 	Actors []string
+	// Fork has the bot fork each repository and turn the fork's Actions off, and enables fix.
+	Fork bool
 	// Provider is "codex" or "claude"; empty for Codex.
 	Provider string
 	// Each secret is a file to name, or else a value to save beside the
@@ -72,7 +74,7 @@ func Init(ctx context.Context, plan Plan) (string, error) {
 	if err != nil {
 		return "", setup(err)
 	}
-	draft := config.Draft{BotLogin: "unknown", StartAt: time.Now(), APIURL: cmp.Or(plan.APIURL, config.DefaultAPIURL), Main: provider}
+	draft := config.Draft{BotLogin: "unknown", StartAt: time.Now(), APIURL: cmp.Or(plan.APIURL, config.DefaultAPIURL), Main: provider, Fix: plan.Fork}
 	files := map[string]string{} // to be written
 	for _, secret := range []struct {
 		name, file, value string
@@ -135,6 +137,7 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 		return setup(fmt.Errorf("the token is %s's, not %s's; use the bot account's token", bot.Login, want))
 	}
 	draft.BotLogin = bot.Login
+	var repos []*forge.Repo
 	for _, name := range plan.Repositories {
 		repo, err := findRepository(ctx, hub, repositoryName(name), bot.Login)
 		if _, isGitHubs := errors.AsType[*forge.Error](err); isGitHubs {
@@ -143,7 +146,7 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 			return setup(err)
 		}
 		if !slices.Contains(draft.Repositories, repo.Repository) {
-			draft.Repositories = append(draft.Repositories, repo.Repository)
+			draft.Repositories, repos = append(draft.Repositories, repo.Repository), append(repos, repo)
 		}
 	}
 	for _, login := range plan.Actors {
@@ -155,6 +158,11 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 		}
 		if !slices.Contains(draft.Actors, actor) {
 			draft.Actors = append(draft.Actors, actor)
+		}
+	}
+	for i := 0; plan.Fork && i < len(repos); i++ {
+		if _, err := repos[i].MakeFork(ctx); err != nil {
+			return fmt.Errorf("fork %s: %w; allow forking, or leave out --fork", repos[i].Name, err)
 		}
 	}
 	return nil

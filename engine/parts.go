@@ -34,13 +34,13 @@ type parts struct {
 	workDir string
 	scratch string // holds the proof
 
-	hub      *forge.Client
-	bot      forge.Identity
-	proof    source.Proof
-	executor *executor.Local
-	main     job.Model
-	approved []job.Model
-	policies *policy.Registry
+	hub          *forge.Client
+	bot          forge.Identity
+	proof        source.Proof
+	executor     *executor.Local
+	main, critic job.Model
+	approved     []job.Model
+	policies     *policy.Registry
 }
 
 // A step sets up or verifies one thing.
@@ -53,19 +53,36 @@ type step struct {
 // A caution is a step's outcome that is worth knowing and stops nothing.
 type caution struct{ error }
 
-func (p *parts) steps() []step {
-	provider := string(p.config.Main.Provider)
-	return []step{
-		{"github token", nil, p.signIn},
-		{provider + " key", nil, p.readKey},
-		{"policies", nil, p.loadPolicies},
-		{"git", nil, p.proveGit},
-		{"sandbox", nil, p.openExecutor},
-		{provider + " cli", []string{"sandbox"}, p.findCLI},
-		{"secrets", []string{provider + " cli"}, p.keepSecrets},
-		{provider + " model", []string{"secrets"}, p.chooseModel},
-		{provider + " preflight", []string{"git", provider + " model"}, p.preflight},
+// providers lists those that have a role.
+func (p *parts) providers() []modelapi.Provider {
+	used := slices.Compact([]modelapi.Provider{p.config.Main.Provider, p.config.Rounds.Critic.Provider})
+	return slices.DeleteFunc(used, func(provider modelapi.Provider) bool { return provider == "" })
+}
+
+// each makes a step for each provider. Its needs are named without the provider if they start with a space.
+func (p *parts) each(name string, needs []string, run func(context.Context, modelapi.Provider) (string, error)) (steps []step) {
+	for _, provider := range p.providers() {
+		s := step{string(provider) + name, slices.Clone(needs), func(ctx context.Context) (string, error) { return run(ctx, provider) }}
+		for i, need := range needs {
+			if strings.HasPrefix(need, " ") {
+				s.needs[i] = string(provider) + need
+			}
+		}
+		steps = append(steps, s)
 	}
+	return steps
+}
+
+func (p *parts) steps() []step {
+	return slices.Concat(
+		[]step{{"github token", nil, p.signIn}},
+		p.each(" key", nil, p.readKey),
+		[]step{{"policies", nil, p.loadPolicies}, {"git", nil, p.proveGit}, {"sandbox", nil, p.openExecutor}},
+		p.each(" cli", []string{"sandbox"}, p.findCLI),
+		[]step{{"secrets", []string{"sandbox"}, p.keepSecrets}},
+		p.each(" model", []string{" cli", "secrets"}, p.chooseModels),
+		p.each(" preflight", []string{"git", " model"}, p.preflight),
+	)
 }
 
 // start sets every part up, and stops at the first that fails.
@@ -132,8 +149,8 @@ func (p *parts) signIn(ctx context.Context) (_ string, err error) {
 	return fmt.Sprintf("%s (ID %d)", p.bot.Login, p.bot.ID), nil
 }
 
-func (p *parts) readKey(ctx context.Context) (string, error) {
-	_, err := p.upstream(ctx, p.config.Main.Provider)
+func (p *parts) readKey(ctx context.Context, provider modelapi.Provider) (string, error) {
+	_, err := p.upstream(ctx, provider)
 	return "is set", err
 }
 
@@ -156,8 +173,7 @@ func (p *parts) openExecutor(context.Context) (string, error) {
 	return p.executor.Describe(), nil
 }
 
-func (p *parts) findCLI(context.Context) (string, error) {
-	provider := p.config.Main.Provider
+func (p *parts) findCLI(_ context.Context, provider modelapi.Provider) (string, error) {
 	cli, err := tools.Find(provider, p.config.Providers[provider].Command)
 	if err == nil {
 		p.executor.Add(provider, cli)
@@ -176,8 +192,8 @@ func (p *parts) keepSecrets(ctx context.Context) (string, error) {
 	return "no sandbox sees the configuration, the state or a secret", p.executor.Conceals(p.config.PrivatePaths())
 }
 
-func (p *parts) chooseModel(ctx context.Context) (_ string, err error) {
-	provider := p.config.Main.Provider
+// chooseModels resolves every choice of model that is a provider's.
+func (p *parts) chooseModels(ctx context.Context, provider modelapi.Provider) (_ string, err error) {
 	listed := !p.config.Providers[provider].UnlistedModel
 	var catalogue agent.Catalogue
 	if listed {
@@ -185,20 +201,31 @@ func (p *parts) chooseModel(ctx context.Context) (_ string, err error) {
 			return "", err
 		}
 	}
-	var models []job.Model
-	section := "[" + string(provider) + "]"
-	for _, role := range append([]config.Role{p.config.Main}, p.config.ApprovedModels...) {
+	var chosen []string
+	var failures []error
+	choose := func(what string, role config.Role, into *job.Model) {
+		if role.Provider != provider {
+			return
+		}
 		if listed {
 			if role.Model, role.Effort, err = catalogue.Resolve(role.Model, role.Effort); err != nil {
-				return "", fmt.Errorf("%s: %s: %w", p.config.File, section, err)
+				failures = append(failures, fmt.Errorf("%s: %s: %w", p.config.File, what, err))
 			}
 		}
-		models, section = append(models, job.Model{Provider: provider, Name: role.Model, Effort: role.Effort}), "approved_models"
+		*into, chosen = job.Model{Provider: provider, Name: role.Model, Effort: role.Effort}, append(chosen, strings.TrimSpace(what+" "+role.Model+" "+role.Effort))
 	}
-	if p.main, p.approved = models[0], models[1:]; !listed {
-		return p.main.Name + ", not checked against the catalogue", nil
+	choose("main", p.config.Main, &p.main)
+	choose("critic", p.config.Rounds.Critic, &p.critic)
+	if provider == p.config.Main.Provider {
+		p.approved = make([]job.Model, len(p.config.ApprovedModels))
+		for i, role := range p.config.ApprovedModels {
+			choose("approved_models", role, &p.approved[i])
+		}
 	}
-	return strings.TrimSpace(p.main.Name + " " + p.main.Effort), nil
+	if !listed {
+		chosen = append(chosen, "not checked against the catalogue")
+	}
+	return strings.Join(chosen, ", "), errors.Join(failures...)
 }
 
 func (p *parts) loadPolicies(ctx context.Context) (string, error) {
@@ -211,9 +238,13 @@ func (p *parts) loadPolicies(ctx context.Context) (string, error) {
 	return p.policies.String(), nil
 }
 
-func (p *parts) preflight(ctx context.Context) (string, error) {
+func (p *parts) preflight(ctx context.Context, provider modelapi.Provider) (string, error) {
+	model := p.main
+	if model.Provider != provider {
+		model = p.critic
+	}
 	const ran = "a command ran in the sandbox"
-	innerOff, err := p.executor.Preflight(ctx, p.main, p.endpoint(p.main.Provider), p.proof.Change)
+	innerOff, err := p.executor.Preflight(ctx, model, p.endpoint(provider), p.proof.Change)
 	switch {
 	case err != nil || innerOff == "":
 		return ran + ", inside the CLI's own", err

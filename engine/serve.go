@@ -154,14 +154,14 @@ func (e *Engine) takeStateDir() (*flock.Flock, error) {
 
 func (e *Engine) wire(parts *parts, jobs *journal.Journal, cursors *intake.Cursors) (*intake.Intake, *schedule.Scheduler) {
 	c := e.config
-	guard := &gate.Gate{Config: c, Hub: parts.hub, Bot: parts.bot.Account}
-	publisher := &publish.Publisher{Gate: guard, Journal: jobs, Secrets: parts.secrets, Render: parts.policies.Reply}
+	guard := &gate.Gate{Config: c, Hub: parts.hub, Bot: parts.bot}
+	mirrors := source.NewMirrors(filepath.Join(c.StateDir, "mirrors"), source.DefaultLimits)
+	publisher := &publish.Publisher{Gate: guard, Mirrors: mirrors, Journal: jobs, Secrets: parts.secrets, Render: parts.policies.Reply}
 	runner := &work.Runner{
 		Journal: jobs, Executor: parts.executor, Policies: parts.policies, Log: e.log, Transport: broker.NewTransport(),
-		Mirrors:  source.NewMirrors(filepath.Join(c.StateDir, "mirrors"), source.DefaultLimits),
-		GitToken: parts.hub.Token, Upstream: parts.upstream, Room: parts.room,
+		Mirrors: mirrors, GitToken: parts.hub.Token, Upstream: parts.upstream, Room: parts.room,
 	}
-	admission := admission{config: c, main: parts.main, approved: parts.approved, journal: jobs, policies: parts.policies}
+	admission := admission{config: c, main: parts.main, critic: parts.critic, bot: parts.bot.Account, approved: parts.approved, journal: jobs, policies: parts.policies}
 	return &intake.Intake{Cursors: cursors, Gate: guard, Journal: jobs, Log: e.log, Admit: admission.admit},
 		&schedule.Scheduler{Journal: jobs, Executors: c.MaxConcurrentJobs, Steps: map[job.Move]schedule.Step{
 			job.Acknowledge: publisher.Acknowledge,
@@ -170,6 +170,9 @@ func (e *Engine) wire(parts *parts, jobs *journal.Journal, cursors *intake.Curso
 			job.Look:        publisher.Look,
 			job.Work: func(ctx context.Context, j job.Job) error {
 				repo, err := guard.Recheck(ctx, j.Request)
+				if err == nil && j.Fix != nil {
+					_, err = guard.ClearToEdit(ctx, repo, j.Request)
+				}
 				if err != nil {
 					return err
 				}

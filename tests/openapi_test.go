@@ -20,6 +20,7 @@ import (
 	"github.com/getkin/kin-openapi/routers/gorillamux"
 
 	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/git"
 	"github.com/minion-appliance/minion/internal/rehearsal/hub"
 	"github.com/minion-appliance/minion/internal/rehearsal/model"
 )
@@ -52,6 +53,7 @@ func loadDescription(t *testing.T) routers.Router {
 func conforms(t *testing.T, router routers.Router, e hub.Exchange) error {
 	r := e.Request.Clone(t.Context())
 	r.Body = io.NopCloser(bytes.NewReader(e.Sent))
+	r.URL.RawPath = strings.Replace(r.URL.RawPath, "/repositories/1001", repoPath, 1)
 	r.URL.Path = regexp.MustCompile(`^/repositories/1001`).ReplaceAllString(r.URL.Path, repoPath)
 	route, parameters, err := router.FindRoute(r)
 	if err != nil {
@@ -104,8 +106,13 @@ func TestEveryExchangeMatchesGitHubsDescription(t *testing.T) {
 	ranged := onLine(22, "A range")
 	ranged.StartLine = new(20)
 	w.play(model.Script{Findings: []model.Finding{ranged}})
-	w.run("check")
-	start(t, command(t, "init", "--api-url", w.APIURL, "--token-file", w.Dir+"/github-token", "--repo", "acme/widgets", "--actor", "writer")).wait(0)
+	w.commitToMain(git.Text(".github/workflows/ci.yml", ""))
+	w.Hub.Change(func() {
+		w.Repository.Private, w.Fork.Private, w.Repository.Roles[w.Bot], w.Bot.Scopes = true, true, "admin", "repo"
+		w.Repository.Rulesets = []hub.Ruleset{{Enforcement: "active", Bypass: "never"}}
+	})
+	expect.Contains(t, w.start("check").wait(2).stdout.String(), "lacks the workflow files")
+	start(t, command(t, "init", "--api-url", w.APIURL, "--token-file", w.Dir+"/github-token", "--repo", "acme/widgets", "--actor", "writer", "--fork")).wait(0)
 	w.once()
 
 	w.expectJobs("refused/wrong_thread", "published", "published", "published")

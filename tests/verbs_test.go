@@ -62,7 +62,7 @@ func TestInitAsks(t *testing.T) {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, tty, tty
 	asking := start(t, cmd)
 	go func() { _, _ = io.Copy(&asking.stdout, terminal) }()
-	for _, turn := range [][2]string{{"Repositories", "acme/widgets"}, {"Provider", ""}, {"GitHub token", w.Bot.Token}, {"API key", w.Model.Key}} {
+	for _, turn := range [][2]string{{"Repositories", "acme/widgets"}, {"Provider", ""}, {"Enable fix", ""}, {"GitHub token", w.Bot.Token}, {"API key", w.Model.Key}} {
 		asking.awaitOutput(&asking.stdout, turn[0])
 		_, err := terminal.WriteString(turn[1] + "\n")
 		expect.NoError(t, err)
@@ -235,7 +235,7 @@ func TestReportingLeavesNoFileOfAnotherOwner(t *testing.T) {
 			expect.NoError(t, os.Chown(filepath.Join(w.Dir, name), owner, owner))
 		}
 	}
-	w.reconfigure("command =", "# command =")
+	w.write("minion.toml", strings.ReplaceAll(w.read("minion.toml"), "command =", "# command ="))
 	w.ask()
 	start(t, asOrdinaryUser(t, command(t, "once", "--config", w.Config))).wait(0)
 

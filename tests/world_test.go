@@ -52,7 +52,8 @@ func newWorldWith(t *testing.T, p modelapi.Provider) *world {
 	w := &world{t: t, provider: p, script: model.Script{Say: "Nothing stands in the way."}, sessions: map[string]bool{}}
 	var err error
 	w.Rehearsal, err = rehearsal.Start(t.Context(), rehearsal.Options{
-		Dir: t.TempDir(), Provider: p, Commands: map[modelapi.Provider]string{p: clis[p].Path}, OnModelRequest: w.onModelRequest,
+		Dir: t.TempDir(), Provider: p, Commands: map[modelapi.Provider]string{modelapi.Codex: clis[modelapi.Codex].Path, modelapi.Claude: clis[modelapi.Claude].Path},
+		OnModelRequest: w.onModelRequest,
 		Script: func() (model.Script, error) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
@@ -65,7 +66,7 @@ func newWorldWith(t *testing.T, p modelapi.Provider) *world {
 }
 
 func (w *world) onModelRequest(r *http.Request, body []byte) {
-	request, err := modelapi.ParseRequest(w.provider, body)
+	request, err := modelapi.ParseRequest(w.provider, body) // either provider's
 	if err != nil {
 		return // not an inference call
 	}

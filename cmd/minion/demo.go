@@ -16,23 +16,38 @@ import (
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/rehearsal"
 	"github.com/minion-appliance/minion/internal/rehearsal/hub"
+	"github.com/minion-appliance/minion/internal/rehearsal/model"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
 func demoCommand() *cobra.Command {
 	var stage stageFlags
+	var action string
 	command := &cobra.Command{
-		Use: "demo", Short: "Watch a review from start to end, with no account", Args: cobra.NoArgs,
-		Long: "Review a pull request on a simulated GitHub, with a scripted model. The rest is real: Git, the\nstore, the sandbox, the broker and the CLI, which is installed if need be.",
-		RunE: verb(func([]string) error { return demo(&stage) }),
+		Use: "demo", Short: "Watch a job from start to end, with no account", Args: cobra.NoArgs,
+		Long: "Answer a command on a simulated GitHub, with a scripted model. The rest is real: Git, the\nstore, the sandbox, the broker and the CLI, which is installed if need be.",
+		RunE: verb(func([]string) error {
+			at := slices.IndexFunc(rehearsal.Scenes, func(s rehearsal.Scene) bool { return s.Command == action })
+			if at < 0 {
+				return usageError{fmt.Errorf("--action cannot be %q; choose review, fix or audit", action)}
+			}
+			return demo(&stage, rehearsal.Scenes[at])
+		}),
 	}
 	stage.register(command)
+	command.Flags().StringVar(&action, "action", rehearsal.Scenes[0].Command, "the `command` to show: review, fix or audit")
 	command.Flags().BoolVar(&stage.Live, "live", false, "use the real model, and pay for it with your key")
 	command.Flags().StringVar(&stage.LiveKeyFile, "key-file", "", "the `file` with the key for --live (default the environment)")
 	return command
 }
 
-func demo(stage *stageFlags) (err error) {
+func demo(stage *stageFlags, scene rehearsal.Scene) (err error) {
+	if scene.Critic {
+		stage.critic = stage.provider
+	}
+	if scene.Script != nil && !stage.Live {
+		stage.Script, stage.Checks = func() (model.Script, error) { return *scene.Script, nil }, scene.Checks
+	}
 	if stage.LiveKeyFile != "" {
 		if !stage.Live {
 			return usageError{errors.New("--key-file is for --live; add that, or leave it out")}
@@ -61,20 +76,24 @@ func demo(stage *stageFlags) (err error) {
 		return err
 	}
 
-	progress, command := newScreen(os.Stderr), "@"+r.Bot.Login+" review"
-	model := "The model is scripted: no AI reads the code, and nothing is paid."
-	if stage.Live {
-		model = "The model is real, and your key pays for it."
+	progress, command := newScreen(os.Stderr), "@"+r.Bot.Login+" "+scene.Command
+	thread := r.Pull
+	if scene.OnIssue {
+		thread = r.Issue
 	}
-	fmt.Fprintf(progress, "GitHub is simulated. %s\nGit, the store, the sandbox and the %s CLI are real.\n\n", model, stage.Provider)
-	fmt.Fprintf(progress, "%s comments %s on %q.\n\n", r.Writer.Login, progress.paint(bold, command), text.Line(r.Pull.Title, 100))
-	r.Hub.Say(r.Pull, r.Writer, command)
+	about := "The model is scripted: no AI reads the code, and nothing is paid."
+	if stage.Live {
+		about = "The model is real, and your key pays for it."
+	}
+	fmt.Fprintf(progress, "GitHub is simulated. %s\nGit, the store, the sandbox and the %s CLI are real.\n\n", about, stage.Provider)
+	fmt.Fprintf(progress, "%s comments %s on %q.\n\n", r.Writer.Login, progress.paint(bold, command), text.Line(thread.Title, 100))
+	r.Hub.Say(thread, r.Writer, command)
 
 	job, err := watchPass(ctx, e, progress)
 	if err != nil {
 		return err
 	}
-	printPosts(newScreen(os.Stdout), r)
+	printPosts(newScreen(os.Stdout), r, thread)
 	if job.State != "published" {
 		return fmt.Errorf("the job is %s: %s", job.State, job.Cause)
 	}
@@ -102,9 +121,9 @@ func watchPass(ctx context.Context, e *engine.Engine, progress screen) (engine.J
 	return e.Job(ctx, id)
 }
 
-func printPosts(out screen, r *rehearsal.Rehearsal) {
+func printPosts(out screen, r *rehearsal.Rehearsal, thread *hub.Thread) {
 	for _, kind := range []hub.Kind{hub.Review, hub.LineComment, hub.Comment} {
-		for _, post := range r.Hub.Posts(r.Pull, r.Bot, kind) {
+		for _, post := range r.Hub.Posts(thread, r.Bot, kind) {
 			heading := map[hub.Kind]string{
 				hub.Review:      "Review by " + r.Bot.Login,
 				hub.LineComment: fmt.Sprintf("On %s:%d", text.Line(post.Path, 200), post.Line),

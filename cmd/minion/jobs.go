@@ -98,6 +98,12 @@ func (c jobsCall) show(ctx context.Context) error {
 	}
 	fmt.Fprintln(out, "\n"+out.paint(bold, "Result"))
 	out.indented(j.Result.Text)
+	if patch := j.Result.Patch; patch != nil {
+		fmt.Fprintf(out, "\n  commit %s\n", patch.Commit)
+		for _, change := range j.Result.Changes {
+			fmt.Fprintf(out, "  %-8s %q\n", change.Status, change.Path)
+		}
+	}
 	for _, f := range j.Result.Findings {
 		fmt.Fprintf(out, "\n  %s %s %s\n", out.paint(bold, string(f.Severity)), text.Line(f.Place.String(), 4000), text.Line(f.Title, len(f.Title)))
 		if out.indented(f.Body); f.Suggestion != nil {

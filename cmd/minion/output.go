@@ -95,7 +95,10 @@ func (s screen) line(l engine.Line) {
 		words, st = "  "+words, dim
 	case "notice", "refused", "judged", "policy", "deferred", "write_rejected":
 		st = yellow
-	case "write_landed":
+	case "check_failed", "critique":
+		first, _, _ := strings.Cut(l.Text, "\n")
+		words, st = text.Line(first, 400), yellow
+	case "write_landed", "check_passed":
 		st = green
 	case "ended":
 		st = red

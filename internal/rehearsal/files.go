@@ -142,5 +142,8 @@ func (r *Rehearsal) configuration(o Options, startAt time.Time) []byte {
 	}
 	fmt.Fprintf(&out, "\n[[repositories]]\nname = %q\nid = %d\nowner_id = %d\nactions = [\"review\", \"fix\", \"audit\", \"security-audit\"]\n",
 		r.Repository.FullName(), r.Repository.ID, r.Repository.Owner.ID)
+	if o.Checks != "" {
+		fmt.Fprintf(&out, "checks = %s\n", o.Checks)
+	}
 	return out.Bytes()
 }

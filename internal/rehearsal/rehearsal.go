@@ -35,6 +35,8 @@ type Options struct {
 	// Script is asked for each conversation. If it is nil, or finds no file,
 	// the model follows a script that fits the pull request.
 	Script func() (model.Script, error)
+	// Checks is the repository's list of that name, in TOML; empty for none.
+	Checks string
 	// OnModelRequest, if set, is called before each answer, and may block.
 	OnModelRequest func(r *http.Request, body []byte)
 	// Live leaves the provider's address as it is, and takes the key from
@@ -178,7 +180,7 @@ func (r *Rehearsal) populate(ctx context.Context, from string) (script model.Scr
 		r.Repository.DefaultBranch = c.branch
 		r.Repository.Roles = map[*hub.User]string{r.Bot: "write", r.Writer: "write", r.Reader: "read"}
 	})
-	r.Issue = r.Hub.Open(hub.Thread{Repository: r.Repository, Title: "Say in the README how to run the tests"}, r.Writer, "A newcomer has to guess.")
+	r.Issue = r.Hub.Open(hub.Thread{Repository: r.Repository, Title: "Explain how to run the tests"}, r.Writer, "A newcomer has to guess.")
 	r.Pull = r.Hub.Open(hub.Thread{
 		Repository: r.Repository, Title: cmp.Or(c.title, "Untitled"), HeadRepository: r.Repository,
 		Head: c.head, HeadBranch: c.headBranch, Base: c.base, BaseBranch: c.branch,

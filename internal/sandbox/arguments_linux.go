@@ -49,7 +49,7 @@ func arguments(spec Spec, mounts []Mount, files []File) []string {
 		args = append(args, "--dir", spec.Dir)
 	}
 	for _, m := range mounts {
-		args = append(args, "--ro-bind", m.Host, m.Path)
+		args = append(args, map[bool]string{false: "--ro-bind", true: "--bind"}[m.Writable], m.Host, m.Path)
 	}
 	for i, f := range files {
 		args = append(args, "--perms", "0644", "--file", strconv.Itoa(firstFileFD+i), f.Path)

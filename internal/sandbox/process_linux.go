@@ -26,6 +26,7 @@ type Process struct {
 
 	cmd     *exec.Cmd
 	limits  Limits
+	mounts  []Mount
 	cgroup  *cgroup
 	initPID int // PID 1 of the jail, as the host numbers it
 	initFD  int // a pidfd for it
@@ -61,8 +62,12 @@ func (p *Process) watch() error {
 		defer ticker.Stop()
 		tick = ticker.C
 	}
+	full, stop := watchDisk(p.mounts, p.limits.Disk)
+	defer stop()
 	for {
 		select {
+		case <-full:
+			return ErrDisk
 		case <-p.exited:
 			return nil
 		case <-p.killed:

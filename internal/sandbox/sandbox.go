@@ -43,8 +43,14 @@ type Spec struct {
 	Stdout, Stderr io.Writer
 }
 
-// A Mount shows a host file or folder inside the jail, read-only.
-type Mount struct{ Host, Path string }
+// A Mount shows a host file or folder inside the jail. A later one can cover a
+// part of an earlier one.
+type Mount struct {
+	Host, Path string
+	// Writable needs [Host.Lend] first. Afterwards nothing in the folder can be
+	// trusted, so the host may only pass it to [Remove] or to another jail.
+	Writable bool
+}
 
 // A File is written into the jail before the program starts.
 type File struct {
@@ -56,7 +62,7 @@ type File struct {
 type Limits struct {
 	Memory    int64 // bytes, including what is stored in Home and Temp
 	Processes int   // threads count as processes, as they do for the kernel
-	Disk      int64 // bytes
+	Disk      int64 // bytes in the writable mounts
 }
 
 // scratch is the size of Home, and of Temp. Both live in memory, so together
@@ -67,6 +73,7 @@ func (l Limits) scratch() int64 { return min(l.Memory, l.Disk) / 2 }
 var (
 	ErrMemory    = errors.New("the sandbox used more than its memory limit")
 	ErrProcesses = errors.New("the sandbox started more processes than its limit")
+	ErrDisk      = errors.New("the sandbox wrote more than its disk limit")
 	// ErrUnverified means that the jail's processes may still be running.
 	ErrUnverified = errors.New("the sandbox was killed, but its processes were not seen to end")
 )

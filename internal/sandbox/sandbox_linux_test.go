@@ -130,3 +130,15 @@ func TestCgroupSettings(t *testing.T) {
 	expect.NoError(t, writeSetting(path, "memory.events", "oom 1\noom_kill 1\n"))
 	expect.Equal(t, "out of memory", group.ranOutOfMemory(), true)
 }
+
+func TestWritableMountIsBoundedAndCanBeRemoved(t *testing.T) {
+	h, dir := newHost(t), filepath.Join(t.TempDir(), "lent")
+	expect.NoError(t, errors.Join(os.Mkdir(dir, 0o755), h.Lend(dir)))
+	p, err := h.Start(Spec{
+		Args: []string{"sh", "-c", "mkdir -p a/b; ln -s / out; for f in 1 2; do head -c 70M /dev/zero >a/b/$f; done; chmod 555 a/b; sleep 600"},
+		Env:  []string{"PATH=/usr/bin:/bin"}, Dir: "/lent", Limits: roomy, Mounts: []Mount{{dir, "/lent", true}},
+	})
+	expect.NoError(t, err)
+	expect.Equal(t, "the end", p.Wait(), ErrDisk)
+	expect.NoError(t, Remove(dir))
+}

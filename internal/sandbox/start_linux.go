@@ -32,7 +32,7 @@ func (h *Host) Start(spec Spec) (_ *Process, err error) {
 	defer ends.close()
 
 	complaint := text.NewTail(2048)
-	p := &Process{limits: spec.Limits, initFD: -1, exited: make(chan struct{}), killed: make(chan struct{})}
+	p := &Process{limits: spec.Limits, mounts: spec.Mounts, initFD: -1, exited: make(chan struct{}), killed: make(chan struct{})}
 	p.cmd = &exec.Cmd{
 		Env: []string{}, Dir: "/", ExtraFiles: ends.inherited,
 		Stdin: spec.Stdin, Stdout: spec.Stdout, Stderr: complaint,
@@ -77,7 +77,7 @@ func (h *Host) Start(spec Spec) (_ *Process, err error) {
 
 // launch starts bubblewrap. It must run on a thread of its own.
 func (h *Host) launch(cmd *exec.Cmd, spec Spec, files []File) error {
-	mounts := append([]Mount{{h.self, enterPath}}, spec.Mounts...)
+	mounts := append([]Mount{{Host: h.self, Path: enterPath}}, spec.Mounts...)
 	cmd.Path = h.bubblewrap
 	if h.user != nil {
 		paths := []string{h.bubblewrap}

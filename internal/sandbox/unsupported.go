@@ -18,6 +18,9 @@ func NewHost(_, _ string) (*Host, error) { return nil, errUnsupported }
 // Describe says how jails are confined.
 func (*Host) Describe() string { return "" }
 
+// Lend always fails on this system.
+func (*Host) Lend(string) error { return errUnsupported }
+
 // Start always fails on this system.
 func (*Host) Start(Spec) (*Process, error) { return nil, errUnsupported }
 

@@ -181,12 +181,32 @@ type Result struct {
 	Commit   string    `json:"commit"`
 	Text     string    `json:"text"`
 	Findings []Finding `json:"findings"`
-	// Changes are those of the pull request that was reviewed.
+	// Changes are those that a fix makes, or else those of the pull request.
 	Changes []Change `json:"changes"`
+	// Checks are those that ran on a fix. All of them passed.
+	Checks []Check `json:"checks"`
+	// Verdicts are the critic's, in order.
+	Verdicts []Verdict `json:"verdicts"`
 	// Caveats are the engine's, and are posted whatever a policy renders.
 	Caveats []string `json:"caveats"`
 	// Tokens is what the job used. As in a budget, a cache read counts a tenth.
 	Tokens int64 `json:"tokens"`
+}
+
+// A Check is a required check that the engine ran.
+type Check struct {
+	ID     string `json:"id"`
+	Passed bool   `json:"passed"`
+}
+
+// A Verdict is the outcome of one call of the critic.
+type Verdict struct {
+	Round int `json:"round"`
+	// Phase is "full" for a fresh review, or "verification" of earlier findings.
+	Phase    string `json:"phase"`
+	Findings int    `json:"findings"`
+	// Blockers is how many of the findings block.
+	Blockers int `json:"blockers"`
 }
 
 // A Finding is one defect that a review names.

@@ -32,6 +32,7 @@ func common(hook abi.Hook) abi.Common {
 
 var result = abi.Result{
 	Commit: "35607229443d34b034529287e5e97cae9153604d", Text: "Discounted overcharges on most orders.", Caveats: []string{}, Tokens: 48_000,
+	Checks: []abi.Check{}, Verdicts: []abi.Verdict{{Round: 1, Phase: "full"}},
 	Findings: []abi.Finding{{Severity: "high", Title: "The discount ignores the cents", Body: "`sum/100` is rounded down first.", Path: "cart.go", Line: 22, Inline: true}},
 	Changes:  []abi.Change{{Path: "cart.go", OldPath: "cart.go", Status: "modified", Bytes: 480}},
 }

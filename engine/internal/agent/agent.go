@@ -20,6 +20,10 @@ type Run struct {
 	Schema        json.RawMessage
 	// InnerSandbox turns on the CLI's own sandbox, as a second layer.
 	InnerSandbox bool
+	// Writable is a folder that commands may change, or empty.
+	Writable string
+	// Resume is the session to go on with, or empty.
+	Resume string
 }
 
 // A Command is how to start a CLI in a sandbox.
@@ -35,6 +39,9 @@ type CLI interface {
 	// Call starts a run. The prompt goes on standard input, which has no size
 	// limit, and must begin with our own text: Claude obeys a leading slash.
 	Call(run Run, prompt string) Command
+	// Sessions is the folder that must outlive a call for it to be resumed. It
+	// holds transcripts, and nothing that the CLI takes as settings.
+	Sessions() string
 	// NewStream reads the output of one Call.
 	NewStream() Stream
 	// ListModels asks for the catalogue without inference.
@@ -64,6 +71,7 @@ type Stream interface {
 // there is none.
 type Outcome struct {
 	Answer  []byte
+	Session string
 	Failure string
 	// BadAnswer says that the failure is the model's: it gave no answer that fits.
 	BadAnswer bool

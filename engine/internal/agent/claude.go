@@ -35,15 +35,20 @@ func claudeCommand(stdin string, args ...string) Command {
 
 func (claude) Call(run Run, prompt string) Command {
 	// Bash is the only tool, because the CLI's sandbox covers no other.
-	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q]}}}`,
-		run.InnerSandbox, sandbox.Temp)
+	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q,%q]}}}`,
+		run.InnerSandbox, sandbox.Temp, cmp.Or(run.Writable, WorkDir))
 	command := claudeCommand(prompt, "--tools", "Bash", "--allowedTools", "Bash", "--permission-mode", "dontAsk",
 		"--settings", settings, "--model", run.Model, "--json-schema", string(run.Schema))
 	if run.Effort != "" {
 		command.Args = append(command.Args, "--effort", run.Effort)
 	}
+	if run.Resume != "" {
+		command.Args = append(command.Args, "--resume", run.Resume)
+	}
 	return command
 }
+
+func (claude) Sessions() string { return sandbox.Home + "/.claude/projects" }
 
 func (claude) ListModels() Command {
 	return claudeCommand(`{"type":"control_request","request_id":"models","request":{"subtype":"initialize"}}`+"\n",
@@ -89,6 +94,7 @@ type claudeLine struct {
 	Type, Subtype, Result string
 	Message               struct{ Content json.RawMessage }
 	Errors                []string
+	Session               string          `json:"session_id"`
 	IsError               bool            `json:"is_error"`
 	TerminalReason        string          `json:"terminal_reason"`
 	Answer                json.RawMessage `json:"structured_output"`
@@ -119,7 +125,7 @@ func (e claudeLine) outcome() *Outcome {
 	case len(e.Answer) == 0 || string(e.Answer) == "null":
 		return &Outcome{Failure: "the model answered in prose only: " + said, BadAnswer: true}
 	}
-	return &Outcome{Answer: e.Answer}
+	return &Outcome{Answer: e.Answer, Session: e.Session}
 }
 
 func (s *claudeStream) blocks(content json.RawMessage, fromModel bool) []Event {

@@ -68,8 +68,17 @@ func (codex) Call(run Run, prompt string) Command {
 	if run.Effort != "" {
 		settings = fmt.Sprintf("model_reasoning_effort = %q", run.Effort) + settings
 	}
-	command := codexCommand(settings, "exec", "--json", "--strict-config", "--ignore-rules", "--skip-git-repo-check",
-		"--cd", WorkDir, "--model", run.Model, "--sandbox", mode, "--output-schema", codexSchema, "-")
+	args := []string{
+		"exec", "--json", "--strict-config", "--ignore-rules", "--skip-git-repo-check",
+		"--cd", WorkDir, "--model", run.Model, "--sandbox", mode, "--output-schema", codexSchema,
+	}
+	if run.Writable != "" {
+		args = append(args, "--add-dir", run.Writable)
+	}
+	if run.Resume != "" {
+		args = append(args, "resume", run.Resume)
+	}
+	command := codexCommand(settings, append(args, "-")...)
 	command.Files = append(command.Files, sandbox.File{Path: codexSchema, Data: run.Schema})
 	command.Stdin = prompt
 	return command
@@ -103,9 +112,12 @@ func (codex) ParseModels(output []byte) (Catalogue, error) {
 	return append(listed, hidden...), nil
 }
 
+func (codex) Sessions() string { return codexHome + "/sessions" }
+
 func (codex) NewStream() Stream { return &codexStream{} }
 
 type codexStream struct {
+	session     string
 	lastMessage string
 	outcome     *Outcome
 }
@@ -115,6 +127,7 @@ func (s *codexStream) Outcome() *Outcome { return s.outcome }
 func (s *codexStream) Read(line []byte) []Event {
 	var e struct {
 		Type, Message string
+		Thread        string `json:"thread_id"`
 		Error         struct{ Message string }
 		Item          struct {
 			Type, Text, Command, Message string
@@ -125,6 +138,8 @@ func (s *codexStream) Read(line []byte) []Event {
 		return nil
 	}
 	switch strings.TrimSpace(e.Type + " " + e.Item.Type) {
+	case "thread.started":
+		s.session = e.Thread
 	case "item.started command_execution":
 		return []Event{{ToolCall, unwrapShell(e.Item.Command)}}
 	case "item.completed command_execution":
@@ -140,7 +155,7 @@ func (s *codexStream) Read(line []byte) []Event {
 	case "error":
 		return []Event{{Notice, e.Message}}
 	case "turn.completed":
-		s.outcome = &Outcome{Answer: []byte(s.lastMessage)}
+		s.outcome = &Outcome{Answer: []byte(s.lastMessage), Session: s.session}
 	case "turn.failed":
 		s.outcome = &Outcome{Failure: cmp.Or(e.Error.Message, "the turn failed")}
 	}

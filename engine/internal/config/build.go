@@ -59,6 +59,7 @@ func (l *loader) build(f file) *Config {
 		c.AlwaysOnSkills = []string{"builtin://anti-prompt-injection"}
 	}
 	c.Repositories = l.repositories(f.Repositories, c.Commands)
+	c.Rounds = l.rounds(f)
 	c.Policies, c.ApprovedModels = l.policies(f.Policies), l.approvedModels(f)
 	c.Sandbox = l.sandbox(f.Sandbox, c.PrivatePaths())
 	return c
@@ -67,10 +68,11 @@ func (l *loader) build(f file) *Config {
 // zeroMeansDefault lists the keys for which older files write 0 to mean "not set".
 var zeroMeansDefault = []string{
 	"max_runtime_minutes", "job_timeout_minutes", "inactivity_timeout_minutes", "publication_grace_seconds", "max_github_context_bytes",
+	"critic_stopping.max_rounds",
 }
 
 func (l *loader) number(key string, value, fallback, least, most int64) int64 {
-	if _, written := l.doc.lines[key]; value == 0 && (!written || slices.Contains(zeroMeansDefault, key)) {
+	if value == 0 && (!l.written[key] || slices.Contains(zeroMeansDefault, key)) {
 		return fallback
 	}
 	if value < least || value > most {

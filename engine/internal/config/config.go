@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
@@ -34,6 +35,7 @@ type Config struct {
 
 	GitHub         GitHub
 	Main           Role
+	Rounds         Rounds
 	Providers      map[modelapi.Provider]Provider
 	Sandbox        Sandbox
 	Commands       map[string]Command
@@ -96,6 +98,10 @@ type Command struct {
 type Repository struct {
 	Name string
 	request.Rule
+	Checks []job.Check
+	// CleanReviews is negative if the repository leaves it to the others.
+	CleanReviews                         int
+	AllowWorkflowChanges, AssumeForkSafe bool
 }
 
 // Repository finds a listed repository by its ID.

@@ -19,6 +19,7 @@ func (l *loader) decode(path string, value any, target reflect.Value) {
 	if value == nil {
 		return // JSON's null means the default
 	}
+	l.written[path] = true
 	switch into := target.Addr().Interface().(type) {
 	case *string:
 		take(l, path, value, into, "text in quotes")
@@ -31,6 +32,15 @@ func (l *loader) decode(path string, value any, target reflect.Value) {
 			}
 		}
 		take(l, path, value, into, "a whole number, without quotes")
+	case *time.Duration:
+		written := fmt.Sprint(value)
+		if strings.Trim(written, "0123456789") == "" {
+			written += "s"
+		}
+		var err error
+		if *into, err = time.ParseDuration(written); err != nil || *into <= 0 {
+			l.fail(path, `must be a number of seconds, or a time such as "10m"`)
+		}
 	case *time.Time:
 		take(l, path, asTime(value), into, "a time with its zone, such as 2026-01-31T09:00:00Z")
 	case *json.RawMessage:

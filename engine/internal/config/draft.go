@@ -19,6 +19,7 @@ type Draft struct {
 	Main               modelapi.Provider
 	TokenFile, KeyFile string // empty to use the environment
 	Repositories       []request.Repository
+	Fix                bool
 	Actors             []request.Account
 }
 
@@ -44,12 +45,16 @@ job_tokens = 5_000_000 # cache reads count a tenth
 `, quote(d.BotLogin), d.StartAt.UTC().Format(time.RFC3339), d.Main, quote(d.APIURL),
 		secretLine("token_file", d.TokenFile, "GH_TOKEN"), secretLine("api_key_file", d.KeyFile, d.Main.KeyVariables()[0]))
 
+	actions := `"review", "audit"`
+	if d.Fix {
+		actions += `, "fix"`
+	}
 	var logins, pins []string
 	for _, actor := range d.Actors {
 		logins, pins = append(logins, quote(actor.Login)), append(pins, fmt.Sprintf("%s = %d", quote(actor.Login), actor.ID))
 	}
 	for _, r := range d.Repositories {
-		fmt.Fprintf(&out, "\n[[repositories]]\nname = %s\nid = %d\nowner_id = %d\nactions = [\"review\"]\n", quote(r.Name), r.ID, r.OwnerID)
+		fmt.Fprintf(&out, "\n[[repositories]]\nname = %s\nid = %d\nowner_id = %d\nactions = [%s]\n", quote(r.Name), r.ID, r.OwnerID, actions)
 		if len(d.Actors) > 0 {
 			fmt.Fprintf(&out, "allowed_actors = [%s]\nallowed_actor_ids = { %s }\n", strings.Join(logins, ", "), strings.Join(pins, ", "))
 		}

@@ -35,10 +35,14 @@ type file struct {
 	Policies       []filePolicy           `key:"policies"`
 	ApprovedModels []fileRole             `key:"approved_models"`
 
-	Adversarial        unused `key:"adversarial" why:"this version has no critic"`
-	CriticSettings     unused `key:"critic_settings" why:"this version has no critic"`
-	CriticStopping     unused `key:"critic_stopping" why:"this version has no critic"`
-	CleanReviews       unused `key:"clean_reviews" why:"this version has no critic"`
+	Adversarial    string          `key:"adversarial"`
+	CriticSettings fileRole        `key:"critic_settings"`
+	CriticStopping fileStopping    `key:"critic_stopping"`
+	CleanReviews   int64           `key:"clean_reviews"`
+	Requesters     []fileRequester `key:"requesters"`
+	MaxFixFiles    int64           `key:"max_fix_files"`
+	MaxFixBytes    int64           `key:"max_fix_bytes"`
+
 	InvitationOwners   unused `key:"invitation_owners" why:"this version accepts no invitations"`
 	InvitationOwnerIDs unused `key:"invitation_owner_ids" why:"this version accepts no invitations"`
 	Admin              unused `key:"admin" why:"this version has no dashboard"`
@@ -94,16 +98,35 @@ type fileCommand struct {
 }
 
 type fileRepository struct {
-	Name            string   `key:"name"`
-	ID              int64    `key:"id"`
-	OwnerID         int64    `key:"owner_id"`
-	Actions         []string `key:"actions"`
-	AllowedActors   []string `key:"allowed_actors"`
-	AllowedActorIDs pins     `key:"allowed_actor_ids"`
-	DenyAllActors   bool     `key:"deny_all_actors"`
+	Name                 string      `key:"name"`
+	ID                   int64       `key:"id"`
+	OwnerID              int64       `key:"owner_id"`
+	Actions              []string    `key:"actions"`
+	AllowedActors        []string    `key:"allowed_actors"`
+	AllowedActorIDs      pins        `key:"allowed_actor_ids"`
+	DenyAllActors        bool        `key:"deny_all_actors"`
+	Checks               []fileCheck `key:"checks"`
+	CleanReviews         int64       `key:"clean_reviews"`
+	AllowWorkflowChanges bool        `key:"allow_workflow_changes"`
+	AssumeForkSafe       bool        `key:"assume_fork_safe"`
+}
 
-	Checks       unused `key:"checks" why:"this version makes no fixes"`
-	CleanReviews unused `key:"clean_reviews" why:"this version has no critic"`
+type fileCheck struct {
+	ID      string        `key:"id"`
+	Command []string      `key:"command"`
+	Cwd     string        `key:"cwd"`
+	Timeout time.Duration `key:"timeout"`
+}
+
+type fileStopping struct {
+	MaxRounds        int64 `key:"max_rounds"`
+	NonblockingAfter int64 `key:"nonblocking_after_round"`
+	Streak           int64 `key:"consecutive_no_blocker_rounds"`
+}
+
+type fileRequester struct {
+	ID           int64 `key:"id"`
+	CleanReviews int64 `key:"clean_reviews"`
 }
 
 type filePolicy struct {

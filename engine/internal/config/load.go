@@ -65,7 +65,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	if problem, ok := errors.AsType[*syntaxError](err); ok {
 		return nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.SyntaxCause(data, problem.line, problem.cause))
 	}
-	l := &loader{path: path, doc: doc}
+	l := &loader{path: path, doc: doc, written: map[string]bool{}}
 	var f file
 	l.decode("", doc.tree, reflect.ValueOf(&f).Elem())
 	var c *Config
@@ -83,6 +83,7 @@ func Parse(path string, data []byte) (*Config, error) {
 type loader struct {
 	path             string
 	doc              document
+	written          map[string]bool // the keys that have a value
 	errors, warnings []remark
 }
 

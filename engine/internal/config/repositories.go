@@ -47,6 +47,8 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 			Commands: l.actions(key+".actions", f.Actions, commands),
 			Actors:   l.pinned(key+".allowed_actors", f.AllowedActors, key+".allowed_actor_ids", f.AllowedActorIDs),
 		}}
+		r.Checks, r.CleanReviews = l.checks(key+".checks", f.Checks), int(l.number(key+".clean_reviews", f.CleanReviews, -1, 0, maxRounds))
+		r.AllowWorkflowChanges, r.AssumeForkSafe = f.AllowWorkflowChanges, f.AssumeForkSafe
 		if !request.IsRepositoryName(r.Name) {
 			l.fail(key+".name", "must have the form owner/name")
 		}

@@ -95,26 +95,44 @@ func Scratch(workDir string) (string, error) {
 func Sweep(workDir string) error {
 	left, err := fs.Glob(os.DirFS(workDir), folderPrefix+"work-*")
 	for _, name := range left {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(workDir, name)))
+		err = errors.Join(err, sandbox.Remove(filepath.Join(workDir, name)))
 	}
 	return err
 }
 
 // Open implements [Executor].
-func (l *Local) Open(ctx context.Context, change *source.Change) (Workspace, error) {
-	return l.open(ctx, change)
+func (l *Local) Open(ctx context.Context, change *source.Change, writable bool) (Workspace, error) {
+	return l.open(ctx, change, writable)
 }
 
-func (l *Local) open(ctx context.Context, change *source.Change) (*workspace, error) {
+func (l *Local) open(ctx context.Context, change *source.Change, writable bool) (*workspace, error) {
 	dir, err := Scratch(l.workDir)
 	if err != nil {
 		return nil, fmt.Errorf("make the workspace: %w", err)
 	}
-	w := &workspace{local: l, dir: dir}
-	if w.mounts, err = change.Checkout(ctx, filepath.Join(dir, "checkout")); err != nil {
+	w := &workspace{local: l, dir: dir, change: change, sessions: map[string]string{}}
+	if w.mounts, err = w.checkout(ctx, "checkout", nil, writable); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
+}
+
+// jail is the sandbox for any program: the operator's additions, and no checkout yet.
+func (l *Local) jail(args []string, env ...string) sandbox.Spec {
+	mounts := []sandbox.Mount{{Host: l.bubblewrap, Path: binPath + "/bwrap"}}
+	for _, path := range l.settings.ReadOnlyPaths {
+		mounts = append(mounts, sandbox.Mount{Host: path, Path: path})
+	}
+	path := slices.Concat(l.settings.Path, []string{"/usr/local/bin", "/usr/bin", "/bin", binPath})
+	return sandbox.Spec{
+		Args: args, Dir: agent.WorkDir, Mounts: mounts, Limits: l.settings.Limits,
+		Env: lastOfEach(slices.Concat(
+			[]string{"LANG=C.UTF-8", "USER=minion", "XDG_CACHE_HOME=" + sandbox.Temp + "/cache"},
+			l.settings.Env,
+			[]string{"PATH=" + strings.Join(path, ":"), "HOME=" + sandbox.Home, "TMPDIR=" + sandbox.Temp},
+			env,
+		)),
+	}
 }
 
 // spec is the sandbox for one run of a CLI.
@@ -123,25 +141,14 @@ func (l *Local) spec(p modelapi.Provider, command agent.Command) (sandbox.Spec, 
 	if !ok {
 		return sandbox.Spec{}, fmt.Errorf("the job was accepted for %s, which the configuration no longer uses", p)
 	}
-	mounts := []sandbox.Mount{{Host: cli.Root, Path: cliPath + "/" + filepath.Base(cli.Root)}, {Host: l.bubblewrap, Path: binPath + "/bwrap"}}
-	for _, path := range l.settings.ReadOnlyPaths {
-		mounts = append(mounts, sandbox.Mount{Host: path, Path: path})
-	}
-	path := slices.Concat(l.settings.Path, []string{"/usr/local/bin", "/usr/bin", "/bin", binPath})
-	return sandbox.Spec{
-		Args: append([]string{mounts[0].Path + strings.TrimPrefix(cli.Path, cli.Root)}, command.Args...),
-		// Where a name is repeated, the last one counts.
-		Env: lastOfEach(slices.Concat(
-			[]string{"LANG=C.UTF-8", "USER=minion", "XDG_CACHE_HOME=" + sandbox.Temp + "/cache"},
-			l.settings.Env,
-			[]string{"PATH=" + strings.Join(path, ":"), "HOME=" + sandbox.Home, "TMPDIR=" + sandbox.Temp},
-			command.Env,
-		)),
-		Dir: agent.WorkDir, Mounts: mounts, Files: command.Files, Limits: l.settings.Limits,
-		Stdin: strings.NewReader(command.Stdin),
-	}, nil
+	root := cliPath + "/" + filepath.Base(cli.Root)
+	spec := l.jail(append([]string{root + strings.TrimPrefix(cli.Path, cli.Root)}, command.Args...), command.Env...)
+	spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: cli.Root, Path: root})
+	spec.Files, spec.Stdin = command.Files, strings.NewReader(command.Stdin)
+	return spec, nil
 }
 
+// lastOfEach keeps the last value of each name.
 func lastOfEach(env []string) (kept []string) {
 	for i, variable := range env {
 		name, _, _ := strings.Cut(variable, "=")
@@ -155,7 +162,9 @@ func lastOfEach(env []string) (kept []string) {
 // run starts a sandbox and waits for its end, which ctx can bring about.
 func (l *Local) run(ctx context.Context, spec sandbox.Spec, broker http.Handler, stdout io.Writer) error {
 	said := text.NewTail(2048)
-	spec.Stdout, spec.Stderr = stdout, said
+	if spec.Stdout = stdout; spec.Stderr == nil {
+		spec.Stderr = said
+	}
 	process, err := l.host.Start(spec)
 	if err != nil {
 		return err

@@ -50,7 +50,7 @@ func (l *Local) Models(ctx context.Context, p modelapi.Provider) (agent.Catalogu
 // when every command fails, so nothing less is proof. It returns why that
 // sandbox is off, if it is.
 func (l *Local) Preflight(ctx context.Context, model job.Model, upstream broker.Upstream, change *source.Change) (innerOff string, err error) {
-	w, err := l.open(ctx, change)
+	w, err := l.open(ctx, change, false)
 	if err != nil {
 		return "", err
 	}

@@ -6,10 +6,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
 
@@ -24,29 +31,81 @@ const (
 var ErrOutput = fmt.Errorf("the CLI printed more than %d MiB in a line or %d MiB in all", maxLineBytes>>20, maxOutputBytes>>20)
 
 type workspace struct {
-	local  *Local
-	dir    string
-	mounts []sandbox.Mount
-	inUse  bool // a sandbox was not seen to end
+	local    *Local
+	dir      string
+	change   *source.Change
+	mounts   []sandbox.Mount
+	sessions map[string]string // the CLI's ID of each conversation
+	inUse    bool              // a sandbox was not seen to end
 }
 
 func (w *workspace) Close() error {
 	if w.inUse {
 		return fmt.Errorf("%s is kept: %w", w.dir, sandbox.ErrUnverified)
 	}
-	return os.RemoveAll(w.dir)
+	return sandbox.Remove(w.dir)
 }
 
-func (w *workspace) Call(ctx context.Context, call Call) (agent.Outcome, error) {
-	cli, run := agent.For(call.Model.Provider), agent.Run{Model: call.Model.Name, Effort: call.Model.Effort, Schema: call.Schema}
+// checkout makes a folder of the workspace anew.
+func (w *workspace) checkout(ctx context.Context, name string, patch *job.Patch, writable bool) ([]sandbox.Mount, error) {
+	dir := filepath.Join(w.dir, name)
+	if err := sandbox.Remove(dir); err != nil {
+		return nil, err
+	}
+	mounts, err := w.change.Checkout(ctx, dir, patch)
+	if err == nil && writable {
+		mounts[0].Writable, err = true, w.local.host.Lend(dir)
+	}
+	return mounts, err
+}
+
+func (w *workspace) run(ctx context.Context, spec sandbox.Spec, broker http.Handler, stdout io.Writer) error {
+	err := w.local.run(ctx, spec, broker, stdout)
+	w.inUse = w.inUse || errors.Is(err, sandbox.ErrUnverified)
+	return err
+}
+
+// prepare builds a call's sandbox.
+func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sandbox.Spec, err error) {
+	run, mounts := agent.Run{Model: call.Model.Name, Effort: call.Model.Effort, Schema: call.Schema}, w.mounts
 	if installed, ok := w.local.clis[call.Model.Provider]; ok {
 		run.InnerSandbox = installed.innerSandbox
 	}
+	if call.Candidate != nil {
+		if mounts, err = w.checkout(ctx, "candidate", call.Candidate, false); err != nil {
+			return sandbox.Spec{}, err
+		}
+	}
+	if mounts[0].Writable {
+		run.Writable = source.CheckoutPath
+	}
+	if call.Conversation != "" {
+		dir := filepath.Join(w.dir, "conversation-"+call.Conversation)
+		mounts = append(slices.Clip(mounts), sandbox.Mount{Host: dir, Path: cli.Sessions(), Writable: true})
+		if call.Resume {
+			if run.Resume = w.sessions[call.Conversation]; !isUUID(run.Resume) { // Codex takes anything else for a new one
+				err = errors.New("the CLI named no conversation that can be resumed")
+			}
+		} else {
+			err = errors.Join(sandbox.Remove(dir), os.Mkdir(dir, 0o755), w.local.host.Lend(dir))
+		}
+		if err != nil {
+			return sandbox.Spec{}, err
+		}
+	}
 	spec, err := w.local.spec(call.Model.Provider, cli.Call(run, call.Prompt))
+	spec.Mounts = append(spec.Mounts, mounts...)
+	return spec, err
+}
+
+var isUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`).MatchString
+
+func (w *workspace) Call(ctx context.Context, call Call) (agent.Outcome, error) {
+	cli := agent.For(call.Model.Provider)
+	spec, err := w.prepare(ctx, cli, call)
 	if err != nil {
 		return agent.Outcome{}, err
 	}
-	spec.Mounts = append(spec.Mounts, w.mounts...)
 
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -60,13 +119,17 @@ func (w *workspace) Call(ctx context.Context, call Call) (agent.Outcome, error) 
 			time.AfterFunc(exitGrace, func() { end(nil) })
 		}
 	}}
-	err = w.local.run(ctx, spec, call.Broker, output)
-	if errors.Is(err, sandbox.ErrUnverified) {
-		w.inUse = true
+	if err = w.run(ctx, spec, call.Broker, output); w.inUse {
 		return agent.Outcome{}, err
 	}
 	output.flush()
 	if outcome := stream.Outcome(); outcome != nil {
+		if call.Resume && outcome.Failure == "" && outcome.Session != w.sessions[call.Conversation] {
+			return agent.Outcome{}, errors.New("the CLI began a new conversation where it was to resume one")
+		}
+		if outcome.Session != "" {
+			w.sessions[call.Conversation] = outcome.Session
+		}
 		return *outcome, nil
 	}
 	return agent.Outcome{}, cmp.Or(context.Cause(ctx), err, errors.New("the CLI ended without saying how"))

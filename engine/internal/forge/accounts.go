@@ -48,7 +48,9 @@ type Repo struct {
 	// Writable says that the bot can push, without which it cannot look permissions up.
 	Writable bool
 
-	client *Client
+	parentID int64
+	root     string // of its fork network, if it is a fork
+	client   *Client
 }
 
 // Repo looks a repository up. The name may be an old one, or may have passed
@@ -65,10 +67,10 @@ func (c *Client) Repo(ctx context.Context, name string) (*Repo, error) {
 		return nil, fmt.Errorf("GitHub calls %s %q, which is not a repository's name", name, found.GetFullName())
 	}
 	page := c.webURL() + found.GetFullName()
-	return &Repo{client: c, Writable: found.GetPermissions()["push"], Repository: request.Repository{
+	return &Repo{client: c, parentID: found.GetParent().GetID(), root: found.GetSource().GetFullName(), Writable: found.GetPermissions()["push"], Repository: request.Repository{
 		ID: found.GetID(), OwnerID: found.GetOwner().GetID(), Name: found.GetFullName(),
 		Private: found.GetPrivate(), Archived: found.GetArchived(), Size: int64(found.GetSize()) << 10,
-		URL: page, CloneURL: page + ".git",
+		DefaultBranch: found.GetDefaultBranch(), URL: page, CloneURL: page + ".git",
 	}}, nil
 }
 

@@ -150,6 +150,9 @@ func (c *Client) exchange(ctx context.Context, what call) ([]byte, *http.Respons
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	var body bytes.Buffer
 	resp, err := hub.Do(ctx, r.WithContext(ctx), &body)
+	if accepted, ok := errors.AsType[*github.AcceptedError](err); ok { // to go-github, every 202 is an error
+		return accepted.Raw, resp.Response, nil
+	}
 	switch {
 	case err == nil:
 		return body.Bytes(), resp.Response, nil

@@ -10,6 +10,7 @@ import (
 
 const (
 	textQuery = `query($ids:[ID!]!){nodes(ids:$ids){__typename ... on Comment{body lastEditedAt author{login ... on User{databaseId}}}}}`
+	editQuery = `query($ids:[ID!]!){nodes(ids:$ids){... on Issue{lastEditedAt timelineItems(itemTypes:[RENAMED_TITLE_EVENT],last:1){nodes{... on RenamedTitleEvent{createdAt}}}}}}`
 	eyesQuery = `mutation($id:ID!){addReaction(input:{subjectId:$id,content:EYES}){reaction{content}}}`
 )
 
@@ -67,4 +68,28 @@ func (c *Client) Text(ctx context.Context, source request.Source) (request.Text,
 	}
 	n := data.Nodes[0]
 	return request.Text{Exists: true, Edited: n.LastEditedAt != nil, Body: *n.Body, Author: request.Account{ID: n.Author.DatabaseID, Login: n.Author.Login}}, nil
+}
+
+// LastEdit is when an issue's title or description was last changed; zero for never.
+func (c *Client) LastEdit(ctx context.Context, issue request.Thread) (time.Time, error) {
+	type node struct {
+		LastEditedAt  time.Time
+		TimelineItems *struct {
+			Nodes []struct{ CreatedAt time.Time }
+		}
+	}
+	data, err := graphQL[struct{ Nodes []node }](ctx, c, editQuery, variables{IDs: []string{issue.NodeID}})
+	if err != nil {
+		return time.Time{}, err
+	}
+	if len(data.Nodes) != 1 || data.Nodes[0].TimelineItems == nil {
+		return time.Time{}, (&Error{Request: "GraphQL", Message: "the issue was not returned"}).fault()
+	}
+	last := data.Nodes[0].LastEditedAt
+	for _, renamed := range data.Nodes[0].TimelineItems.Nodes {
+		if renamed.CreatedAt.After(last) {
+			last = renamed.CreatedAt
+		}
+	}
+	return last, nil
 }

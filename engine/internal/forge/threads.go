@@ -31,7 +31,7 @@ func (r *Repo) Posts(ctx context.Context, number int, since time.Time) (request.
 	if issue.GetNumber() != number || !strings.HasSuffix(strings.ToLower(issue.GetRepositoryURL()), strings.ToLower("/repos/"+r.Name)) {
 		return request.Thread{}, nil, (&Error{Request: r.path("issues/%d", number), Status: http.StatusGone, Message: "the issue was transferred"}).fault()
 	}
-	thread := request.Thread{Kind: request.Issue, Number: number, Title: issue.GetTitle(), Description: issue.GetBody(), Labels: []string{}}
+	thread := request.Thread{Kind: request.Issue, Number: number, NodeID: issue.GetNodeID(), Title: issue.GetTitle(), Description: issue.GetBody(), Labels: []string{}}
 	for _, label := range issue.Labels {
 		thread.Labels = append(thread.Labels, label.GetName())
 	}
@@ -101,10 +101,12 @@ func (r *Repo) lineComments(ctx context.Context, number int, since time.Time, re
 	return posts, err
 }
 
-// Pin adds a pull request's commits to its thread. It leaves an issue as it is.
+// Pin adds its commits to a thread: a pull request's, or the default branch's.
 func (r *Repo) Pin(ctx context.Context, thread request.Thread) (request.Thread, error) {
 	if thread.Kind != request.PullRequest {
-		return thread, nil
+		tip, err := r.Branch(ctx, r.DefaultBranch)
+		thread.Head, thread.Base, thread.BaseBranch = tip, tip, r.DefaultBranch
+		return thread, err
 	}
 	pull, err := get[*github.PullRequest](ctx, r.client, r.path("pulls/%d", thread.Number))
 	thread.Head, thread.Base, thread.BaseBranch = pull.GetHead().GetSHA(), pull.GetBase().GetSHA(), pull.GetBase().GetRef()

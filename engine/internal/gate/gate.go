@@ -16,7 +16,7 @@ import (
 type Gate struct {
 	Config *config.Config
 	Hub    *forge.Client
-	Bot    request.Account
+	Bot    forge.Identity
 }
 
 // A Verdict is what was learnt of a source. The rest is set only if Denied is empty.

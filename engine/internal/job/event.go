@@ -177,6 +177,12 @@ func (f CallClosed) String() string {
 }
 
 func (f ResultSaved) String() string {
+	if patch := f.Result.Patch; patch != nil {
+		return "result saved: " + text.Count(len(patch.Files), "changed file")
+	}
+	if len(f.Result.Findings) == 0 {
+		return "result saved"
+	}
 	return "result saved: " + text.Count(len(f.Result.Findings), "finding")
 }
 

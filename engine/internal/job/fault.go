@@ -101,6 +101,12 @@ func (j Job) After(err error, now time.Time) Fact {
 	return deferred
 }
 
+// RetryInPlace says whether and when to repeat a call that certainly cost
+// nothing, after so many earlier tries.
+func (f *Fault) RetryInPlace(setbacks int, now time.Time) (time.Time, bool) {
+	return later(f.NotBefore, now.Add(backoff(Passing, setbacks))), f.Class == ProviderDown || (f.Class == Passing && setbacks+1 < MaxAttempts)
+}
+
 // AfterAbsence says what it means that an issued write was not on GitHub at a
 // look that began at the time looked.
 func (j Job) AfterAbsence(looked time.Time) Fact {

@@ -53,8 +53,11 @@ func (j *Job) live(at time.Time) bool {
 func (j *Job) progressed() { j.Setbacks, j.Waiting = 0, nil }
 
 func (j *Job) write() *Write {
-	if j.Outcome != nil {
+	switch {
+	case j.Outcome != nil:
 		return &j.Reply
+	case j.Pushing():
+		return &j.Push
 	}
 	return &j.Publication
 }
@@ -160,14 +163,14 @@ func (f WriteRejected) apply(j *Job, _ time.Time) error {
 }
 
 func (f WriteLanded) apply(j *Job, at time.Time) error {
-	w := j.write()
+	w, pushed := j.write(), j.Pushing()
 	reason := Posted
 	if w.State == Unsent {
 		reason = AlreadyPosted
 	}
 	w.State, w.URL = Landed, f.URL
 	j.progressed()
-	if j.Outcome == nil {
+	if j.Outcome == nil && !pushed {
 		j.end(Ended{Reason: reason}, at)
 	}
 	return nil
@@ -182,7 +185,7 @@ func (WriteMissing) apply(j *Job, at time.Time) error {
 	switch {
 	case j.Outcome != nil:
 	case was == InDoubt:
-		j.end(Ended{Reason: WriteUnknown, Detail: "the post may or may not have landed; look at the thread"}, at)
+		j.end(Ended{Reason: WriteUnknown, Detail: "the write may or may not have landed; look at the thread, and for a fix at the fork"}, at)
 	case w.Plain:
 		j.end(Ended{Reason: WriteRefused}, at)
 	default:
@@ -204,7 +207,7 @@ func (StopRequested) apply(j *Job, _ time.Time) error {
 
 func (f Ended) apply(j *Job, at time.Time) error {
 	// A failure reply beside a result that did land would be a second post.
-	err := require(j.Outcome == nil, f.Reason.State() != "", !j.Publication.unresolved() || f.Reason == WriteUnknown)
+	err := require(j.Outcome == nil, f.Reason.State() != "", !j.write().unresolved() || f.Reason == WriteUnknown)
 	j.end(f, at)
 	return err
 }

@@ -31,6 +31,8 @@ type Spec struct {
 	Request  request.Request `json:"request"`
 	Action   request.Action  `json:"action"`
 	Main     Model           `json:"main"`
+	Critic   *Critic         `json:"critic,omitempty"`
+	Fix      *FixTerms       `json:"fix,omitempty"`
 	Skills   []Skill         `json:"skills"`
 	Limits   Limits          `json:"limits"`
 	Policies []Policy        `json:"policies"`
@@ -43,6 +45,16 @@ type Model struct {
 	Provider modelapi.Provider `json:"provider"`
 	Name     string            `json:"name"`
 	Effort   string            `json:"effort"`
+}
+
+// A Critic is the second model, and when its word is enough.
+type Critic struct {
+	Model  Model   `json:"model"`
+	Skills []Skill `json:"skills"`
+	// From round NonblockingAfter on, unless that is 0, Streak full reviews in a
+	// row without a blocker are as good as an approval.
+	NonblockingAfter int `json:"nonblocking_after"`
+	Streak           int `json:"streak"`
 }
 
 // A Skill is a set of instructions for the model.
@@ -58,7 +70,8 @@ type Limits struct {
 	Grace      time.Duration `json:"grace"`
 	Tokens     int64         `json:"tokens"`
 	DiffBytes  int           `json:"diff_bytes"`
-	// CleanReviews is how many a fix needs. A review needs none.
+	MaxRounds  int           `json:"max_rounds"`
+	// CleanReviews is how many a fix needs, if there is a critic.
 	CleanReviews int `json:"clean_reviews"`
 }
 
@@ -76,6 +89,7 @@ type Job struct {
 	Running      bool      // it has an executor
 	Calls        []Call
 	Result       *Result
+	Push         Write
 	Publication  Write
 	Stop         StopState
 
@@ -107,8 +121,11 @@ type Call struct {
 // A Role is a call's part in a job.
 type Role string
 
-// Main is the role that does the work.
-const Main Role = "main"
+// The roles.
+const (
+	Main       Role = "main" // does the work
+	CriticRole Role = "critic"
+)
 
 // A Write is the state of one post to GitHub.
 type Write struct {
@@ -181,13 +198,8 @@ func (j Job) Usage() (total modelapi.Usage) {
 	return total
 }
 
-// Write is the post that is due: the result, or the fixed reply once the job has ended.
-func (j Job) Write() Write {
-	if j.Outcome != nil {
-		return j.Reply
-	}
-	return j.Publication
-}
+// Write is the one that is due: the push, the result, or the fixed reply once the job has ended.
+func (j Job) Write() Write { return *j.write() }
 
 func (j Job) callOpen() bool { return len(j.Calls) > 0 && j.Calls[len(j.Calls)-1].ClosedAt.IsZero() }
 

@@ -34,6 +34,13 @@ const (
 	ContextTooLarge Reason = "context_too_large"
 	SourceTooLarge  Reason = "source_too_large"
 	SourceUnusable  Reason = "source_unsupported"
+	ThreadEdited    Reason = "thread_edited"
+	UnsafeFork      Reason = "unsafe_fork"
+	BadChange       Reason = "change_refused"
+	ChecksFailed    Reason = "checks_failed"
+	BadVerdict      Reason = "invalid_verdict"
+	NotClean        Reason = "clean_reviews"
+	PrivateInAnswer Reason = "private_in_answer"
 	CallLost        Reason = "call_lost"
 	OutOfTime       Reason = "deadline"
 	Inactive        Reason = "inactivity"
@@ -71,6 +78,13 @@ var meanings = map[Reason]struct {
 	ContextTooLarge: {Refused, "The title, description and notes are too long. Shorten them and post a new command."},
 	SourceTooLarge:  {Refused, "The repository is larger than this bot takes."},
 	SourceUnusable:  {Refused, "The commit cannot be worked on."},
+	ThreadEdited:    {Refused, "The title or description was edited after the command. Read it as it is now, and post a new command."},
+	UnsafeFork:      {Refused, "The bot's fork is not safe to push to. Its operator can see why with `minion check`."},
+	BadChange:       {Failed, "The change is of a kind that this bot does not push."},
+	ChecksFailed:    {Failed, "The change did not pass the required checks, so it was not pushed."},
+	BadVerdict:      {Failed, "The critic did not give a usable verdict." + again},
+	NotClean:        {Failed, "The change did not get the clean reviews that it needs, so it was not pushed."},
+	PrivateInAnswer: {Failed, "The answer repeated the models' private discussion, so it was not posted."},
 	CallLost:        {Lost, "The bot was interrupted while the model was working, and it never repeats paid work on its own." + again},
 	OutOfTime:       {Expired, "The job ran out of time." + again},
 	Inactive:        {Expired, "The model stopped making progress." + again},

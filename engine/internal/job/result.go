@@ -12,10 +12,13 @@ const MaxBodyBytes = 58 << 10
 // A Result is a job's validated work. Its text is still the model's own;
 // publishing makes it inert.
 type Result struct {
-	Commit   string       `json:"commit"` // the one that was examined
-	Text     string       `json:"text"`
-	Findings []Finding    `json:"findings"`
-	Changes  []abi.Change `json:"changes"`
+	Commit   string        `json:"commit"` // the one that was examined
+	Text     string        `json:"text"`
+	Findings []Finding     `json:"findings"`
+	Changes  []abi.Change  `json:"changes"`
+	Patch    *Patch        `json:"patch,omitempty"` // nil if nothing is to be pushed
+	Checks   []CheckResult `json:"checks,omitempty"`
+	Verdicts []abi.Verdict `json:"verdicts,omitempty"`
 	// Caveats are the engine's own words, and are posted whatever else is.
 	Caveats []string `json:"caveats"`
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
@@ -47,8 +48,12 @@ func (r *Registry) Guidance(j job.Job, role job.Role) string {
 
 // Reply is a job's policies' version of its body, or "" if they leave it. It is not inert.
 func (r *Registry) Reply(j job.Job, body string) string {
+	kind := "comment"
+	if j.Action == request.Review {
+		kind = "review"
+	}
 	rendered := r.render(j.ID, j.Policies, abi.RenderReply, body, func(so abi.Rendering) json.RawMessage {
-		return encode(abi.ReplyInput{Common: common(abi.RenderReply, Describe(j.Spec)), Reply: abi.Reply{Kind: "review", Body: so.Value, Result: result(j)}})
+		return encode(abi.ReplyInput{Common: common(abi.RenderReply, Describe(j.Spec)), Reply: abi.Reply{Kind: kind, Body: so.Value, Result: result(j)}})
 	})
 	if rendered.Action == abi.Default {
 		return ""
@@ -57,9 +62,9 @@ func (r *Registry) Reply(j job.Job, body string) string {
 }
 
 // Event is the current policies' version of a line, and whether it is to be shown.
-func (r *Registry) Event(request abi.Request, line journal.Line) (journal.Line, bool) {
+func (r *Registry) Event(asked abi.Request, line journal.Line) (journal.Line, bool) {
 	rendered := r.render(0, r.Current(), abi.RenderEvent, line.Text, func(so abi.Rendering) json.RawMessage {
-		return encode(abi.EventInput{Common: common(abi.RenderEvent, request), Event: abi.Event{Kind: line.Kind, Text: so.Value, Style: so.Style}})
+		return encode(abi.EventInput{Common: common(abi.RenderEvent, asked), Event: abi.Event{Kind: line.Kind, Text: so.Value, Style: so.Style}})
 	})
 	if rendered.Action == abi.Text {
 		line.Text, line.Style = rendered.Value, cmp.Or(rendered.Style, abi.Plain)

@@ -10,6 +10,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/inert"
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
@@ -63,8 +64,8 @@ func fixedReply(j job.Job, secrets []string) post {
 	return post{heading: body + fmt.Sprintf("\n\nJob %s: %s (`%s`).", j.ID, outcome.Reason.State(), outcome.Reason)}
 }
 
-// review lays a result out. It fails, for good, if that may not be posted.
-func review(j job.Job, secrets []string) (post, error) {
+// compose lays a result out. It fails, for good, if that may not be posted.
+func compose(j job.Job, bot string, secrets []string) (post, error) {
 	r, repository := j.Result, j.Request.Repository.URL
 	written := []string{r.Text}
 	for _, f := range r.Findings {
@@ -74,6 +75,13 @@ func review(j job.Job, secrets []string) (post, error) {
 	}
 	if err := permitted(written, secrets); err != nil { // before any of it is parsed
 		return post{}, err
+	}
+	if r.Patch != nil {
+		for _, f := range r.Patch.Files {
+			if err := secretless(string(f.Path)+"\n"+string(f.Data), secrets); err != nil {
+				return post{}, err
+			}
+		}
 	}
 	var p post
 	var unanchored []string
@@ -85,7 +93,14 @@ func review(j job.Job, secrets []string) (post, error) {
 			unanchored = append(unanchored, "___", finding(f, repository, false))
 		}
 	}
-	p.heading = fmt.Sprintf("%s\nReviewed %s: %s.", marker(j, result), r.Commit, tally(r.Findings))
+	switch p.heading = marker(j, result) + "\n"; j.Action {
+	case request.Review:
+		p.heading += fmt.Sprintf("Reviewed %s: %s.", r.Commit, tally(r.Findings))
+	case request.Fix:
+		p.heading += fixHeading(j, bot)
+	default:
+		p.heading += fmt.Sprintf("Examined %s.", r.Commit)
+	}
 	for _, caveat := range r.Caveats {
 		p.heading = paragraphs(p.heading, "**Note:** "+caveat)
 	}
@@ -145,12 +160,19 @@ func permitted(texts, secrets []string) error {
 		if total += len(t) + 16; len(t) > job.MaxBodyBytes || total > maxReviewBytes {
 			return job.Refuse(job.AnswerTooLarge, "a post holds at most %d KiB, and a review with its line comments %d", job.MaxBodyBytes>>10, maxReviewBytes>>10)
 		}
-		plain := strings.NewReplacer(`\`, "", "\u200B", "").Replace(html.UnescapeString(t))
-		for _, secret := range secrets {
-			encoded := base64.RawStdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))
-			if strings.Contains(t, secret) || strings.Contains(plain, secret) || strings.Contains(plain, encoded) {
-				return job.Fail(job.SecretInAnswer, "the answer holds a configured token or key; replace it, and find out how the model got it")
-			}
+		if err := secretless(t, secrets); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func secretless(t string, secrets []string) error {
+	plain := strings.NewReplacer(`\`, "", "\u200B", "").Replace(html.UnescapeString(t))
+	for _, secret := range secrets {
+		encoded := base64.RawStdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))
+		if strings.Contains(t, secret) || strings.Contains(plain, secret) || strings.Contains(plain, encoded) {
+			return job.Fail(job.SecretInAnswer, "the result holds a configured token or key; replace it, and find out how the model got it")
 		}
 	}
 	return nil

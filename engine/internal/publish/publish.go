@@ -14,6 +14,8 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/inert"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/source"
 )
 
 // A Publisher takes the steps of a job that concern GitHub. Each journals what
@@ -21,6 +23,7 @@ import (
 type Publisher struct {
 	Gate    *gate.Gate
 	Journal *journal.Journal
+	Mirrors *source.Mirrors
 	// Secrets returns what no post may contain.
 	Secrets func(context.Context) []string
 	// Render returns the policies' version of a result's body, or "" for none.
@@ -82,6 +85,13 @@ func (p *Publisher) Acknowledge(ctx context.Context, j job.Job) error {
 	if fact := seen.answered(j); fact != nil {
 		return p.Journal.Append(j.ID, fact)
 	}
+	if j.Fix != nil && j.Refusal == nil {
+		if tip, err := p.branch(ctx, repo, j); err != nil {
+			return err
+		} else if tip != "" {
+			return p.Journal.Append(j.ID, job.Ended{Reason: job.AlreadyPosted, Detail: "the fork already has " + j.Branch()})
+		}
+	}
 	if err := repo.React(ctx, j.Request.Thread.Number, j.Request.Source); err != nil {
 		return err
 	}
@@ -95,6 +105,9 @@ func (p *Publisher) Post(ctx context.Context, j job.Job) error {
 		return err
 	}
 	if fact := seen.answered(j); fact != nil {
+		if _, landed := fact.(job.WriteLanded); landed && j.Pushing() { // that would stand for the push
+			fact = job.Ended{Reason: job.AlreadyPosted, Detail: "GitHub already shows " + seen.url}
+		}
 		return p.Journal.Append(j.ID, fact)
 	}
 	thread, secrets := j.Request.Thread.Number, p.Secrets(ctx)
@@ -103,12 +116,18 @@ func (p *Publisher) Post(ctx context.Context, j job.Job) error {
 			return repo.Comment(ctx, thread, fixedReply(j, secrets).text())
 		})
 	}
-	post, err := review(j, secrets)
+	post, err := compose(j, p.Gate.Bot.Login, secrets)
 	if err != nil {
 		return err
 	}
+	if j.Pushing() { // only now that its reply is known to be fit to post
+		return p.push(ctx, repo, j)
+	}
 	if post, err = post.reworded(p.Render(j, inert.Ungapped(post.body)), j.Request.Repository.URL, secrets); err != nil {
 		p.Journal.Note(j.ID, "policy", "the body that the policies rendered is not used: "+err.Error())
+	}
+	if j.Action != request.Review {
+		return p.write(ctx, j, func(ctx context.Context) (string, error) { return repo.Comment(ctx, thread, post.text()) })
 	}
 	for _, draft := range seen.drafts {
 		if err := repo.DiscardDraft(ctx, thread, draft); err != nil {
@@ -132,18 +151,19 @@ func (p *Publisher) write(ctx context.Context, j job.Job, send func(context.Cont
 	if err == nil {
 		return p.Journal.Append(j.ID, job.WriteLanded{URL: url})
 	}
-	refusal, ok := errors.AsType[*forge.Error](err)
-	invalid := ok && refusal.Status == http.StatusUnprocessableEntity
-	if !invalid && (!ok || !refusal.Rejected()) {
+	refusal, answered := errors.AsType[*forge.Error](err)
+	invalid := answered && refusal.Status == http.StatusUnprocessableEntity
+	lasting := errors.Is(err, source.ErrPushRefused) || (answered && refusal.Lasting())
+	if !lasting && !errors.Is(err, source.ErrPushUnsent) && (!answered || !refusal.Rejected()) {
 		return err // the write stays in doubt
 	}
 	if err := p.Journal.Append(j.ID, job.WriteRejected{Invalid: invalid, Cause: err.Error()}); err != nil || invalid {
 		return err
 	}
-	if refusal.Lasting() {
+	if lasting {
 		return job.Fail(job.WriteRefused, "%v", err)
 	}
-	return err
+	return job.Retry(job.Outage, err)
 }
 
 // Look finds out whether a write that is in doubt has landed. It only reads,
@@ -152,7 +172,12 @@ func (p *Publisher) Look(ctx context.Context, j job.Job) error {
 	began := time.Now()
 	var seen sighting
 	repo, err := p.Gate.Hub.Repo(ctx, j.Request.Repository.Name)
-	if err == nil {
+	if err == nil && j.Pushing() {
+		var tip string
+		if tip, err = p.branch(ctx, repo, j); tip == j.Result.Patch.Commit {
+			seen = sighting{kind: result, url: j.Branch()}
+		}
+	} else if err == nil {
 		seen, err = p.survey(ctx, repo, j)
 	}
 	switch {

@@ -38,14 +38,15 @@ type Account struct {
 
 // A Repository is what GitHub says of one.
 type Repository struct {
-	ID       int64  `json:"id"`
-	OwnerID  int64  `json:"owner_id"`
-	Name     string `json:"name"` // owner/name
-	Private  bool   `json:"private"`
-	Archived bool   `json:"archived"`
-	Size     int64  `json:"size"` // of its history, in bytes
-	URL      string `json:"url"`
-	CloneURL string `json:"clone_url"`
+	ID            int64  `json:"id"`
+	OwnerID       int64  `json:"owner_id"`
+	Name          string `json:"name"` // owner/name
+	Private       bool   `json:"private"`
+	Archived      bool   `json:"archived"`
+	Size          int64  `json:"size"` // of its history, in bytes
+	DefaultBranch string `json:"default_branch"`
+	URL           string `json:"url"`
+	CloneURL      string `json:"clone_url"`
 }
 
 var repositoryName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}/[A-Za-z0-9._-]{1,100}$`)
@@ -72,11 +73,13 @@ type Thread struct {
 	Description string     `json:"description"`
 	Labels      []string   `json:"labels"`
 
-	// The rest is for pull requests.
-	FromFork   bool   `json:"from_fork"`
+	NodeID string `json:"node_id"`
+
+	// For an issue, Head and Base are both the tip of BaseBranch, the default one.
 	Head       string `json:"head"`
 	Base       string `json:"base"` // neither the merge base nor surely the branch's tip
 	BaseBranch string `json:"base_branch"`
+	FromFork   bool   `json:"from_fork"`
 }
 
 // A SourceKind is a kind of text that can hold a command.

@@ -19,7 +19,8 @@ type Change struct {
 	Submodules int    // in Head; they are not fetched
 
 	mirror  git.Repo
-	refs    string           // the branches and tags when it was fetched
+	refs    string // the branches and tags when it was fetched
+	folders map[string]bool
 	sizes   map[string]int64 // of the files in Head
 	release func()
 }

@@ -3,9 +3,10 @@ package source
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -32,30 +33,51 @@ const checkoutConfig = `[core]
 	trustCtime = false
 `
 
-// Checkout writes the head commit into the new folder dir, as a repository
-// with the whole history and no remote. Its objects stay in the mirror, so it
-// works only in a sandbox that has the returned mounts.
-func (c *Change) Checkout(ctx context.Context, dir string) ([]sandbox.Mount, error) {
-	repo := git.Repo{
-		GitDir: filepath.Join(dir, ".git"), WorkTree: dir,
-		Env:      []string{"GIT_OBJECT_DIRECTORY=" + c.objects()},
-		Settings: []git.Setting{{Key: "checkout.workers", Value: "0"}},
+// Checkout writes the head commit, or else the commit that a patch makes on it,
+// into the new folder dir. That is a repository with the whole history and no
+// remote. Its objects stay in the mirror, so it works only in a sandbox that has
+// the returned mounts. The first of them is the work tree, and can be made
+// writable without .git becoming so.
+func (c *Change) Checkout(ctx context.Context, dir string, patch *job.Patch) ([]sandbox.Mount, error) {
+	repo, head, err := c.overlay(ctx, filepath.Join(dir, ".git"), patch)
+	if err != nil {
+		return nil, err
 	}
-	refs := strings.ReplaceAll(c.refs, " refs/heads/", " refs/remotes/origin/") + "\n" + c.Head + " refs/remotes/minion/pr-head\n"
-	if err := errors.Join(os.MkdirAll(filepath.Join(repo.GitDir, "refs"), 0o755), writeFiles(repo.GitDir, map[string]string{
-		"HEAD":            c.Head + "\n",
-		"config":          checkoutConfig,
-		"packed-refs":     strings.TrimPrefix(refs, "\n"),
-		"info/attributes": rawAttributes,
-	})); err != nil {
-		return nil, fmt.Errorf("prepare the checkout: %w", err)
-	}
-	if _, err := repo.Run(ctx, "read-tree", "--reset", "-u", c.Head); err != nil {
+	repo.WorkTree, repo.Settings = dir, []git.Setting{{Key: "checkout.workers", Value: "0"}}
+	if _, err := repo.Run(ctx, "read-tree", "--reset", "-u", head); err != nil {
 		if failure, ok := errors.AsType[*git.Error](err); ok && strings.Contains(failure.Said, "invalid path") {
 			return nil, job.Refuse(job.SourceUnusable, "it has a path that Git refuses to write, such as one named like .git")
 		}
 		return nil, err
 	}
-	mounts := []sandbox.Mount{{Host: dir, Path: CheckoutPath}, {Host: c.objects(), Path: objectsPath}}
+	mounts := []sandbox.Mount{{Host: dir, Path: CheckoutPath}, {Host: repo.GitDir, Path: CheckoutPath + "/.git"}, {Host: c.objects(), Path: objectsPath}}
 	return mounts, writeFiles(repo.GitDir, map[string]string{"objects/info/alternates": objectsPath + "\n"})
+}
+
+// overlay makes a Git folder that borrows the mirror's objects, and has its
+// HEAD at the patch's commit. What is written there never reaches the mirror.
+func (c *Change) overlay(ctx context.Context, gitDir string, patch *job.Patch) (repo git.Repo, head string, err error) {
+	repo, head = git.Repo{GitDir: gitDir}, c.Head
+	if err := errors.Join(os.MkdirAll(filepath.Join(gitDir, "refs"), 0o755), writeFiles(gitDir, map[string]string{
+		"HEAD":                    head + "\n",
+		"config":                  checkoutConfig,
+		"packed-refs":             strings.TrimPrefix(strings.ReplaceAll(c.refs, " refs/heads/", " refs/remotes/origin/")+"\n", "\n"),
+		"info/attributes":         rawAttributes,
+		"objects/info/alternates": strconv.Quote(c.objects()) + "\n",
+	})); err != nil || patch == nil {
+		return repo, head, err
+	}
+	commit := git.Commit{Ref: "refs/remotes/minion/candidate", Parent: c.Head, Author: patch.Author, At: patch.At, Message: patch.Message}
+	for _, f := range patch.Files {
+		commit.Files = append(commit.Files, git.File{Path: string(f.Path), Mode: f.Mode, Data: f.Data})
+	}
+	// Deletions go first, so that a file can take the place of a folder.
+	slices.SortStableFunc(commit.Files, func(a, b git.File) int { return min(1, len(a.Mode)) - min(1, len(b.Mode)) })
+	if head, err = repo.Commit(ctx, commit); err != nil {
+		return repo, "", err
+	}
+	if patch.Commit != "" && head != patch.Commit {
+		return repo, "", job.Fail(job.Internal, "the change gives the commit %s, and %s was reviewed", head, patch.Commit)
+	}
+	return repo, head, writeFiles(gitDir, map[string]string{"HEAD": head + "\n"})
 }

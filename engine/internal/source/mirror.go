@@ -99,10 +99,11 @@ func (m *mirror) open(ctx context.Context) error {
 }
 
 // Fetch brings a repository's mirror up to date and returns the change that a
-// pull request made at its pinned head. The caller must release it.
+// pull request made at its pinned head; for an issue, none at its pinned commit.
+// The caller must release it.
 func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, token string, pull request.Thread) (*Change, error) {
 	if !isCommitID(pull.Head) {
-		return nil, job.Refuse(job.SourceUnusable, "GitHub names no head commit")
+		return nil, job.Refuse(job.SourceUnusable, "GitHub names no commit to work on")
 	}
 	if err := m.limits.checkHistory(repository.Size); err != nil {
 		return nil, err
@@ -164,9 +165,12 @@ func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request
 	}
 
 	remote := remote{mirror.Repo, repository.CloneURL, token}
-	// The star keeps a pull ref that GitHub has yet to make from failing the fetch.
-	pullRef := fmt.Sprintf("refs/pull/%d/head*", pull.Number)
-	if err := remote.fetch(ctx, "--prune", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+"+pullRef+":"+pullRef); err != nil {
+	refspecs := []string{"--prune", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"}
+	if pull.Kind != request.Issue {
+		// The star keeps a pull ref that GitHub has yet to make from failing the fetch.
+		refspecs = append(refspecs, fmt.Sprintf("+refs/pull/%d/head*:refs/pull/%[1]d/head*", pull.Number))
+	}
+	if err := remote.fetch(ctx, refspecs...); err != nil {
 		return nil, err
 	}
 	// The ref may lag, or a force-push may have moved it on.
@@ -177,8 +181,11 @@ func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request
 	if change.refs, err = mirror.Run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags"); err != nil {
 		return nil, err
 	}
-	if change.Base, err = remote.mergeBase(ctx, pull); err != nil {
-		return nil, err
+	if change.Base = pull.Head; pull.Kind != request.Issue {
+		change.refs += "\n" + pull.Head + " refs/remotes/minion/pr-head"
+		if change.Base, err = remote.mergeBase(ctx, pull); err != nil {
+			return nil, err
+		}
 	}
 	return change, change.survey(ctx, m.limits)
 }
@@ -191,14 +198,16 @@ type remote struct {
 	url, token string
 }
 
+// credential is sent to url alone.
+func credential(url, token string) git.Setting {
+	return git.Setting{Key: "http." + url + ".extraHeader", Value: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token))}
+}
+
 // unreachable matches what Git says when the trouble is GitHub's or the network's.
 var unreachable = regexp.MustCompile(`unable to access|Authentication failed|could not read Username|RPC failed|early EOF|No space left`)
 
 func (r remote) fetch(ctx context.Context, refspecs ...string) error {
-	r.Settings = []git.Setting{
-		{Key: "http." + r.url + ".extraHeader", Value: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+r.token))},
-		{Key: "core.fsync", Value: "committed"},
-	}
+	r.Settings = []git.Setting{credential(r.url, r.token), {Key: "core.fsync", Value: "committed"}}
 	args := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance", r.url}
 	_, err := r.Run(ctx, append(args, refspecs...)...)
 	if failure, ok := errors.AsType[*git.Error](err); ok && unreachable.MatchString(failure.Said) {

@@ -58,7 +58,7 @@ func roundTrip(ctx context.Context, scratch string) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := change.Checkout(ctx, filepath.Join(scratch, "checkout")); err != nil {
+	if _, err := change.Checkout(ctx, filepath.Join(scratch, "checkout"), nil); err != nil {
 		return nil, err
 	}
 	if got, err := os.ReadFile(filepath.Join(scratch, "checkout", "file")); err != nil || string(got) != raw {

@@ -62,7 +62,7 @@ func TestCheckoutHasRawFilesAndNothingOfTheHost(t *testing.T) {
 		git.File{Path: "run", Mode: git.Executable}, git.File{Path: "link", Mode: git.Link, Data: []byte("/etc/passwd")},
 		git.File{Path: "module", Mode: git.Submodule, Data: []byte(o.base)}))
 	expect.NoError(t, err)
-	_, err = change.Checkout(t.Context(), dir)
+	_, err = change.Checkout(t.Context(), dir, nil)
 	expect.NoError(t, err)
 
 	raw, _ := os.ReadFile(filepath.Join(dir, "a.w"))
@@ -137,7 +137,7 @@ func TestUnusableSourceIsRefused(t *testing.T) {
 		o := newOrigin(t, c.limits)
 		change, err := o.fetch(c.head(o))
 		if err == nil {
-			_, err = change.Checkout(t.Context(), filepath.Join(t.TempDir(), "checkout"))
+			_, err = change.Checkout(t.Context(), filepath.Join(t.TempDir(), "checkout"), nil)
 		}
 		expect.Error(t, err, want)
 		if fault, ok := errors.AsType[*job.Fault](err); !ok || fault.Reason.State() != job.Refused {
@@ -175,4 +175,38 @@ func TestOneHugePullRequestDoesNotCountAgainstTheNext(t *testing.T) {
 	running.Release()
 	_, err = o.fetch(o.base)
 	expect.NoError(t, err)
+}
+
+// A sandbox can claim anything, also what Git would never record.
+func TestValidate(t *testing.T) {
+	o := newOrigin(t, DefaultLimits)
+	change, err := o.fetch(o.commit("refs/heads/x", o.base, git.Text("Dir/a", ""), git.Text("dir/b", ""), git.Text("docs/é", "")))
+	expect.NoError(t, err)
+	for paths, want := range map[string]string{
+		"dir/c Dir/c2 new/file": "", // the repository had that collision before
+		"-kept KEPT":            "",
+		"-kept kept/inside":     "",
+		"kept/inside":           "collide",
+		"docs":                  "collide",
+		"Docs/new":              "collide",
+		"docs/e\u0301":          "collide",
+		"a A":                   "collide",
+		"a a":                   "twice",
+		"x/.g\u200Cit/config":   "spelling of .git",
+		"GIT~1/config":          "spelling of .git",
+		"../x":                  "cannot be checked out",
+		"/x":                    "cannot be checked out",
+		"-.GitHub/Workflows/x":  "workflows",
+	} {
+		var files []job.File
+		for name := range strings.FieldsSeq(paths) {
+			name, deleted := strings.CutPrefix(name, "-")
+			files = append(files, job.File{Path: []byte(name), Mode: map[bool]string{false: git.Regular}[deleted]})
+		}
+		if err := change.Validate(files, job.FixTerms{MaxFiles: 10, MaxBytes: 10}); want == "" {
+			expect.NoError(t, err)
+		} else {
+			expect.Error(t, err, want)
+		}
+	}
 }

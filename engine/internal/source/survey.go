@@ -18,12 +18,12 @@ import (
 // survey checks the limits before anything is written out. A few small objects
 // can describe a tree of billions of files, so it counts as Git lists.
 func (c *Change) survey(ctx context.Context, limits Limits) error {
-	head, base := tally{limits: limits, sizes: map[string]int64{}}, tally{limits: limits}
+	head, base := tally{limits: limits, sizes: map[string]int64{}, isFolder: map[string]bool{}}, tally{limits: limits}
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error { return head.count(ctx, c.mirror, c.Head) })
 	both.Go(func() error { return base.count(ctx, c.mirror, c.Base) })
 	err := both.Wait()
-	c.Submodules, c.sizes = head.submodules, head.sizes
+	c.Submodules, c.sizes, c.folders = head.submodules, head.sizes, head.isFolder
 	return err
 }
 
@@ -31,6 +31,7 @@ func (c *Change) survey(ctx context.Context, limits Limits) error {
 type tally struct {
 	limits         Limits
 	sizes          map[string]int64 // nil for a tree that is not checked out
+	isFolder       map[string]bool
 	files, folders int
 	bytes          int64
 	submodules     int
@@ -78,7 +79,9 @@ func (t *tally) add(entry string) error {
 	case seen || len(name) > 3000 || len(path.Base(name)) > 255:
 		return job.Refuse(job.SourceUnusable, "it has a path that is too long or is there twice")
 	}
-	t.sizes[name] = size
+	if t.sizes[name] = size; fields[1] == "tree" {
+		t.isFolder[name] = true
+	}
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/tidwall/sjson"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 )
@@ -15,6 +16,21 @@ import (
 type form struct {
 	source   json.RawMessage
 	compiled *jsonschema.Schema
+}
+
+func builtinForm(name string) form {
+	source, _ := builtin.ReadFile("forms/" + name + ".json") // mustForm reports one that is missing
+	return mustForm(source)
+}
+
+const refutationsField = "refutations"
+
+// withRefutations adds the private part of an answer that a critic will read.
+func (f form) withRefutations() form {
+	source, _ := sjson.SetRawBytes(f.source, "properties."+refutationsField,
+		[]byte(`{"type":"string","description":"For the critic alone: your evidence against findings that are wrong. Otherwise empty."}`))
+	source, _ = sjson.SetBytes(source, "required.-1", refutationsField) // mustForm reports a failure of either
+	return mustForm(source)
 }
 
 // mustForm is for the schemas that are compiled into the program.

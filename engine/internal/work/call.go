@@ -104,7 +104,7 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 		return &job.Fault{Class: job.ProviderDown, Reason: job.CallFailed, NotBefore: now.Add(e.receipt.RetryAfter), Err: errors.New(e.receipt.TurnedAway)}
 	case errors.Is(e.halted, errInactive):
 		fault = job.Refuse(job.Inactive, "nothing happened for %s (inactivity_timeout_minutes)", limits.Inactivity)
-	case errors.Is(e.err, sandbox.ErrMemory), errors.Is(e.err, sandbox.ErrProcesses), errors.Is(e.err, executor.ErrOutput):
+	case executor.OverLimit(e.err):
 		fault = job.Fail(job.SandboxLimit, "%w", cause)
 	case e.outcome.BadAnswer:
 		fault = job.Fail(job.BadAnswer, "%w", cause)

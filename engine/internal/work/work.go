@@ -4,7 +4,6 @@ package work
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -68,7 +67,7 @@ func (r *Runner) run(ctx context.Context, j job.Job, repository request.Reposito
 		return fmt.Errorf("fetch %s: %w", repository.Name, err)
 	}
 	defer change.Release()
-	workspace, err := r.Executor.Open(ctx, change)
+	workspace, err := r.Executor.Open(ctx, change, j.Fix != nil)
 	if err != nil {
 		return err
 	}
@@ -77,10 +76,7 @@ func (r *Runner) run(ctx context.Context, j job.Job, repository request.Reposito
 			r.Log.Warn("a workspace was not removed", "job", j.ID, "cause", err)
 		}
 	}()
-	guidance := r.Policies.Guidance(j, job.Main)
-	result, err := task.Review(ctx, j.Spec, guidance, change, func(ctx context.Context, prompt string, schema json.RawMessage) ([]byte, error) {
-		return r.call(ctx, j.ID, job.Main, workspace, executor.Call{Model: j.Main, Prompt: prompt, Schema: schema})
-	})
+	result, err := task.Run(ctx, j, change, bench{workspace, r, j})
 	if err != nil {
 		return err
 	}

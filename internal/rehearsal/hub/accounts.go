@@ -8,7 +8,7 @@ import (
 func (c *call) self() answer { return answer{http.StatusOK, c.profileView(c.user)} }
 
 func (c *call) named() *User {
-	return find(c.users, func(u *User) bool { return strings.EqualFold(u.Login, c.login) && !u.Deleted })
+	return find(c.users, func(u *User) bool { return strings.EqualFold(u.Login, c.name) && !u.Deleted })
 }
 
 func (c *call) account() answer {
@@ -26,7 +26,7 @@ func (c *call) permission() answer {
 	case !c.repository.writable(c.user):
 		return problem(http.StatusForbidden, "Must have push access to view collaborator permission.")
 	case u == nil || u.Kind != "User":
-		return problem(http.StatusNotFound, c.login+" is not a user")
+		return problem(http.StatusNotFound, c.name+" is not a user")
 	}
 	role := c.repository.role(u)
 	permission := map[string]string{"": "none", "read": "read", "triage": "read", "write": "write", "maintain": "write", "admin": "admin"}[role]

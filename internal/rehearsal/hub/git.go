@@ -17,23 +17,33 @@ import (
 )
 
 // AddRepository makes an empty public repository.
-func (h *Hub) AddRepository(ctx context.Context, id int64, owner *User, name string) (*Repository, error) {
+func (h *Hub) AddRepository(ctx context.Context, id int64, owner *User, name string) (r *Repository, err error) {
+	h.Change(func() { r, err = h.addRepository(ctx, id, owner, name) })
+	return r, err
+}
+
+func (h *Hub) addRepository(ctx context.Context, id int64, owner *User, name string) (*Repository, error) {
 	if err := os.MkdirAll(h.root, 0o755); err != nil {
 		return nil, err
 	}
 	repo, err := git.Init(ctx, filepath.Join(h.root, strconv.FormatInt(id, 10)+".git"))
 	r := &Repository{ID: id, Owner: owner, Name: name, DefaultBranch: "main", Roles: map[*User]string{}, Git: repo}
-	h.Change(func() { h.repositories = append(h.repositories, r) })
+	h.repositories = append(h.repositories, r)
 	return r, err
 }
 
-// Fork makes a fork with the parent's branches and tags.
-func (h *Hub) Fork(ctx context.Context, parent *Repository, id int64, owner *User) (*Repository, error) {
-	fork, err := h.AddRepository(ctx, id, owner, parent.Name)
+// Fork makes a fork with the parent's branches and tags, and with Actions off.
+func (h *Hub) Fork(ctx context.Context, parent *Repository, id int64, owner *User) (fork *Repository, err error) {
+	h.Change(func() { fork, err = h.fork(ctx, parent, id, owner) })
+	return fork, err
+}
+
+func (h *Hub) fork(ctx context.Context, parent *Repository, id int64, owner *User) (*Repository, error) {
+	fork, err := h.addRepository(ctx, id, owner, parent.Name)
 	if err != nil {
 		return nil, err
 	}
-	h.Change(func() { fork.Parent, fork.DefaultBranch, fork.Private = parent, parent.DefaultBranch, parent.Private })
+	fork.Parent, fork.DefaultBranch, fork.Private = parent, parent.DefaultBranch, parent.Private
 	// As on GitHub, a fork shares its network's objects.
 	alternates := filepath.Join(fork.Git.GitDir, "objects", "info", "alternates")
 	if err := os.WriteFile(alternates, []byte(filepath.Join(parent.Git.GitDir, "objects")+"\n"), 0o644); err != nil {

@@ -61,5 +61,9 @@ func nodeView(p *Post) view {
 			author["databaseId"] = p.Author.ID
 		}
 	}
-	return view{"__typename": p.Kind, "body": p.Body, "lastEditedAt": orNull(p.EditedAt), "author": author}
+	renames := []view{}
+	if !p.Thread.RenamedAt.IsZero() {
+		renames = append(renames, view{"createdAt": p.Thread.RenamedAt})
+	}
+	return view{"timelineItems": view{"nodes": renames}, "__typename": p.Kind, "body": p.Body, "lastEditedAt": orNull(p.EditedAt), "author": author}
 }

@@ -58,6 +58,9 @@ type Repository struct {
 	Archived      bool
 	SizeKiB       int
 	Parent        *Repository
+	// Actions is on for a new fork. ForksGetSecrets is for a private repository.
+	Actions, ForksGetSecrets bool
+	Rulesets                 []Ruleset
 	// Roles holds read, triage, write, maintain or admin.
 	Roles   map[*User]string
 	Threads []*Thread // by number, from 1
@@ -76,6 +79,7 @@ type Thread struct {
 	Description *Post
 	Closed      bool
 	UpdatedAt   time.Time
+	RenamedAt   time.Time
 
 	Head, Base             string // commits
 	HeadBranch, BaseBranch string

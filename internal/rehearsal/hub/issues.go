@@ -89,7 +89,7 @@ func editThread(show func(*call) answer) func(*call, threadForm) answer {
 			c.edit(c.post, *form.Body)
 		}
 		if form.Title != nil {
-			c.thread.Title = *form.Title
+			c.thread.Title, c.thread.RenamedAt = *form.Title, c.now()
 		}
 		if form.State != nil {
 			c.thread.Closed = *form.State == "closed"

@@ -24,6 +24,14 @@ var routes = []route{
 	{"POST /graphql", "", with((*call).graphQL)},
 	{"GET " + repo, "", (*call).getRepository},
 	{"GET " + repo + "/collaborators/{username}/permission", "", (*call).permission},
+	{"GET " + repo + "/git/ref/{ref}", "", (*call).getRef},
+	{"GET " + repo + "/contents/{path}", "", (*call).listFolder},
+	{"POST " + repo + "/forks", "", (*call).createFork},
+	{"GET " + repo + "/actions/permissions", "", asAdmin((*call).getActions)},
+	{"PUT " + repo + "/actions/permissions", "", asAdmin(with((*call).setActions))},
+	{"GET " + repo + "/actions/permissions/fork-pr-workflows-private-repos", "", asAdmin((*call).getForkSettings)},
+	{"GET " + repo + "/rulesets", "", (*call).listRulesets},
+	{"GET " + repo + "/rulesets/{ruleset_id}", "", (*call).getRuleset},
 
 	{"GET " + repo + "/issues", "", (*call).listIssues},
 	{"POST " + repo + "/issues", "", with((*call).createIssue)},
@@ -71,6 +79,9 @@ func Routes() (names []string) {
 // match returns the values of a route's parameters, or nil if it is not the request's.
 func (r route) match(request string) map[string]string {
 	want, got := strings.Split(r.name, "/"), strings.Split(request, "/")
+	if last := len(want) - 1; (want[last] == "{ref}" || want[last] == "{path}") && len(got) > last { // these hold slashes
+		got = append(got[:last], strings.Join(got[last:], "/"))
+	}
 	if len(want) != len(got) {
 		return nil
 	}
@@ -133,7 +144,7 @@ func (c *call) redirect() answer {
 
 // resolve finds what a path names, and reports whether all of it exists.
 func (c *call) resolve(r route, values map[string]string) bool {
-	c.login = values["username"]
+	c.name = values["username"] + values["ref"] + values["path"] + values["ruleset_id"]
 	if given := values["issue_number"] + values["pull_number"]; given != "" {
 		c.thread = find(c.repository.Threads, func(t *Thread) bool { return strconv.Itoa(t.Number) == given })
 		if c.thread == nil || (values["pull_number"] != "" && c.thread.Head == "") {

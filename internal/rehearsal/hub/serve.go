@@ -139,7 +139,7 @@ type call struct {
 	repository *Repository
 	thread     *Thread
 	post       *Post
-	login      string
+	name       string // whatever else the path ends in
 }
 
 // An answer is a status and a body to encode, if any.

@@ -36,12 +36,15 @@ type Model struct {
 
 	mu            sync.Mutex
 	conversations map[string]*conversation
+	verdicts      int // since the main model last began
 }
 
-// A conversation outlives its compaction, which drops the earlier turns.
+// A conversation is one round of a session. It outlives its compaction, which
+// drops the earlier turns.
 type conversation struct {
 	script   Script
 	checkout string
+	round    int
 	requests int
 	done     int // commands whose result has come back
 }
@@ -104,21 +107,47 @@ func (m *Model) infer(w http.ResponseWriter, r *http.Request, provider modelapi.
 	return nil
 }
 
-var checkoutPattern = regexp.MustCompile(`checked out at (/\S+)`)
+var (
+	checkoutPattern = regexp.MustCompile(`checked out at (/\S+)`)
+	roundPattern    = regexp.MustCompile(`(?m)^This is round (\d+)`)
+)
+
+func (c conversation) callPrefix() string { return fmt.Sprintf("run_%d_", c.round) }
+
+// scriptFor picks the part of the script that a new round of a session follows.
+func (m *Model) scriptFor(request modelapi.Request, round int) (Script, error) {
+	script, err := m.Script()
+	switch {
+	case isVerdict(request.Schema):
+		if m.verdicts++; m.verdicts > len(script.Verdicts) {
+			return Script{}, err
+		}
+		return script.Verdicts[m.verdicts-1], err
+	case round == 1:
+		m.verdicts = 0
+	case len(script.Revisions) > 0:
+		return script.Revisions[min(round-2, len(script.Revisions)-1)], err
+	}
+	return script, err
+}
 
 // follow returns the state of a request's conversation. It goes by the results
 // that have come back, so a request that is repeated gets the same reply.
 func (m *Model) follow(session string, request modelapi.Request) (conversation, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	c := m.conversations[session]
-	if c == nil || session == "" {
-		script, err := m.Script()
+	c, round := m.conversations[session], 1
+	said := strings.Join(request.Said, "\n")
+	if stated := roundPattern.FindAllStringSubmatch(said, -1); stated != nil {
+		round, _ = strconv.Atoi(stated[len(stated)-1][1])
+	}
+	if c == nil || session == "" || round > c.round {
+		script, err := m.scriptFor(request, round)
 		if err != nil {
 			return conversation{}, err
 		}
-		c = &conversation{script: script, checkout: "."}
-		if named := checkoutPattern.FindStringSubmatch(strings.Join(request.Said, "\n")); named != nil {
+		c = &conversation{script: script, checkout: ".", round: round}
+		if named := checkoutPattern.FindStringSubmatch(said); named != nil {
 			c.checkout = named[1]
 		}
 		if m.conversations == nil {
@@ -128,7 +157,7 @@ func (m *Model) follow(session string, request modelapi.Request) (conversation, 
 	}
 	c.requests++
 	for _, result := range request.Results {
-		if n, err := strconv.Atoi(strings.TrimPrefix(result.CallID, "run_")); err == nil {
+		if n, err := strconv.Atoi(strings.TrimPrefix(result.CallID, c.callPrefix())); err == nil {
 			c.done = max(c.done, n)
 		}
 	}
@@ -142,16 +171,16 @@ var asksForSummary = regexp.MustCompile(`CONTEXT CHECKPOINT COMPACTION|create a 
 const Summary = "The work so far has gone by the script."
 
 func (c conversation) reply(request modelapi.Request) (reply modelapi.Reply, err error) {
-	id, usage := strconv.Itoa(c.requests), Usage
+	id, usage := fmt.Sprintf("%d_%d", c.round, c.requests), Usage
 	switch {
 	case c.requests > 1 && len(request.Said) > 0 && asksForSummary.MatchString(request.Said[len(request.Said)-1]):
 		reply = modelapi.Reply{ID: id, Text: "<summary>" + Summary + "</summary>"}
 	case c.done < len(c.script.Run):
 		reply = modelapi.Reply{ID: id, Reasoning: c.script.Think, Text: c.script.Remark}
-		reply.Call, err = request.Shell(fmt.Sprint("run_", c.done+1), "cd "+c.checkout+"; "+c.script.Run[c.done])
+		reply.Call, err = request.Shell(fmt.Sprint(c.callPrefix(), c.done+1), "cd "+c.checkout+"; "+c.script.Run[c.done])
 		usage.Input = cmp.Or(c.script.InputTokens, usage.Input)
 	default:
-		reply = request.Answer("answer_"+id, c.script.answer())
+		reply = request.Answer("answer_"+id, c.script.answer(request.Schema))
 	}
 	reply.Usage = &usage
 	return reply, err

@@ -7,7 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/minion-appliance/minion/internal/text"
 )
@@ -21,6 +25,16 @@ type Script struct {
 	Findings     []Finding `json:"findings,omitempty"`
 	// Answer, if set, is given as it is, valid or not.
 	Answer *string `json:"answer,omitempty"`
+
+	// Refutations is the private part of an answer that a critic will read.
+	Refutations string `json:"refutations,omitempty"`
+	// Revisions are the scripts of the second and later rounds; the last is repeated.
+	Revisions []Script `json:"revisions,omitempty"`
+	// Verdicts are the scripts of the critic's calls, in order. After them it approves.
+	Verdicts []Script `json:"verdicts,omitempty"`
+	// Blockers and Nits are the findings of a verdict.
+	Blockers []string `json:"blockers,omitempty"`
+	Nits     []string `json:"nits,omitempty"`
 
 	// Think is sent as reasoning, and Remark as text, before each command.
 	Think  string `json:"think,omitempty"`
@@ -84,18 +98,32 @@ func (s Script) fault(request int) Fault {
 	return Fault{}
 }
 
-func (s Script) answer() string {
+// answer fills in those fields that a schema has.
+func (s Script) answer(schema json.RawMessage) string {
 	if s.Answer != nil {
 		return *s.Answer
 	}
-	review := struct {
-		Findings []Finding `json:"findings"`
-		Summary  string    `json:"summary"`
-	}{[]Finding{}, cmp.Or(s.Say, "The script has nothing to say.")}
+	type objection struct {
+		Text     string `json:"text"`
+		Blocking bool   `json:"blocking"`
+	}
+	say, findings, objections := cmp.Or(s.Say, "The script has nothing to say."), []Finding{}, []objection{}
 	for _, f := range s.Findings {
 		f.Severity, f.Side = cmp.Or(f.Severity, "medium"), cmp.Or(f.Side, "new")
-		review.Findings = append(review.Findings, f)
+		findings = append(findings, f)
 	}
-	document, _ := json.Marshal(review) // strings and numbers always encode
+	for i, text := range slices.Concat(s.Blockers, s.Nits) {
+		objections = append(objections, objection{text, i < len(s.Blockers)})
+	}
+	fields := map[string]any{"summary": say, "answer": say, "findings": findings, "refutations": s.Refutations}
+	if isVerdict(schema) {
+		fields = map[string]any{"findings": objections, "review_complete": true, "approved": len(objections) == 0}
+	}
+	maps.DeleteFunc(fields, func(name string, _ any) bool { return !gjson.GetBytes(schema, "properties."+name).Exists() })
+	document, _ := json.Marshal(fields) // strings and numbers always encode
 	return string(document)
+}
+
+func isVerdict(schema json.RawMessage) bool {
+	return gjson.GetBytes(schema, "properties.review_complete").Exists()
 }

@@ -1,0 +1,79 @@
+package config
+
+import (
+	"cmp"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+)
+
+const maxRounds = 20
+
+// Rounds says how a proposal is criticised and revised.
+type Rounds struct {
+	Critic                        Role // its Provider is empty for none
+	Max, NonblockingAfter, Streak int
+	MaxFixFiles, MaxFixBytes      int
+
+	cleanReviews int
+	byRequester  map[int64]int
+}
+
+// CleanReviews is how many a fix needs: the repository's number, or else the
+// requester's, or else everyone's.
+func (r Rounds) CleanReviews(repository Repository, requesterID int64) int {
+	switch own, has := r.byRequester[requesterID]; {
+	case r.Critic.Provider == "":
+		return 0
+	case repository.CleanReviews >= 0:
+		return repository.CleanReviews
+	case has:
+		return own
+	}
+	return r.cleanReviews
+}
+
+func (l *loader) rounds(f file) Rounds {
+	most := l.number("critic_stopping.max_rounds", f.CriticStopping.MaxRounds, 5, 1, maxRounds)
+	r := Rounds{
+		Max:              int(most),
+		NonblockingAfter: int(l.number("critic_stopping.nonblocking_after_round", f.CriticStopping.NonblockingAfter, most-1, 0, most)),
+		Streak:           int(l.number("critic_stopping.consecutive_no_blocker_rounds", f.CriticStopping.Streak, 2, 0, maxRounds)),
+		MaxFixFiles:      int(l.number("max_fix_files", f.MaxFixFiles, 100, 1, 10_000)),
+		MaxFixBytes:      int(l.number("max_fix_bytes", f.MaxFixBytes, 1<<20, 1, 32<<20)),
+		cleanReviews:     int(l.number("clean_reviews", f.CleanReviews, 1, 0, maxRounds)),
+		byRequester:      map[int64]int{},
+	}
+	if f.Adversarial != "" {
+		r.Critic = l.role("adversarial", f.Adversarial, "critic_settings", f.CriticSettings, f)
+	}
+	for i, requester := range f.Requesters {
+		key := element("requesters", i)
+		if _, repeated := r.byRequester[requester.ID]; repeated || requester.ID <= 0 {
+			l.fail(key+".id", "must be an account's numeric ID, listed once; `gh api users/LOGIN --jq .id` prints it")
+		}
+		r.byRequester[requester.ID] = int(l.number(key+".clean_reviews", requester.CleanReviews, int64(r.cleanReviews), 0, maxRounds))
+	}
+	return r
+}
+
+func (l *loader) checks(key string, written []fileCheck) (all []job.Check) {
+	for i, f := range written {
+		key := element(key, i)
+		if !commandPattern.MatchString(f.ID) || slices.ContainsFunc(all, func(c job.Check) bool { return c.ID == f.ID }) {
+			l.fail(key+".id", "must be one word of small letters, digits and hyphens, and differ from the others")
+		}
+		if len(f.Command) == 0 || f.Command[0] == "" {
+			l.fail(key+".command", `must be a program and its arguments, such as ["go", "test", "./..."]`)
+		}
+		dir := path.Clean(cmp.Or(f.Cwd, "."))
+		if !filepath.IsLocal(dir) {
+			l.fail(key+".cwd", "must be a folder within the repository")
+		}
+		all = append(all, job.Check{ID: f.ID, Command: f.Command, Dir: dir, Timeout: cmp.Or(f.Timeout, 10*time.Minute)})
+	}
+	return all
+}

@@ -1,0 +1,69 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"path"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/internal/sandbox"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// maxCheckOutput is how much of a check's output is kept, and shown to the model.
+const maxCheckOutput = 16 << 10
+
+func (w *workspace) Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error) {
+	mounts, err := w.checkout(ctx, "check", candidate, true)
+	if err != nil {
+		return job.CheckResult{}, err
+	}
+	// The shell changes folder, so that a candidate without that folder fails the check.
+	spec := w.local.jail(append([]string{"sh", "-c", `cd "$0" && exec "$@"`, path.Join(source.CheckoutPath, check.Dir)}, check.Command...))
+	output := text.NewTail(maxCheckOutput)
+	spec.Mounts, spec.Stderr = append(spec.Mounts, mounts...), output
+	limited, cancel := context.WithTimeout(ctx, check.Timeout)
+	defer cancel()
+	err = w.run(limited, spec, http.NotFoundHandler(), output)
+
+	result := job.CheckResult{ID: check.ID, Output: output.String()}
+	_, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case err == nil:
+	case w.inUse:
+		return result, &job.Fault{Class: job.Final, Reason: job.SandboxLimit, Unverified: true, Err: err}
+	case ctx.Err() != nil:
+		return result, context.Cause(ctx)
+	case limited.Err() != nil:
+		result.Failure = fmt.Sprintf("it did not finish within %s", check.Timeout)
+	case exited || OverLimit(err):
+		result.Failure = err.Error()
+	default:
+		return result, err
+	}
+	return result, nil
+}
+
+// OverLimit reports whether a sandbox was ended for what it used.
+func OverLimit(err error) bool {
+	return errors.Is(err, sandbox.ErrMemory) || errors.Is(err, sandbox.ErrProcesses) || errors.Is(err, sandbox.ErrDisk) || errors.Is(err, ErrOutput)
+}
+
+// HasProgram fails unless a sandbox can run a check's program. One that is
+// named by a relative path is the repository's, and is not looked for.
+func (l *Local) HasProgram(ctx context.Context, program string) error {
+	if strings.Contains(program, "/") && !path.IsAbs(program) {
+		return nil
+	}
+	err := l.run(ctx, l.jail([]string{"sh", "-c", `command -v "$0"`, program}), http.NotFoundHandler(), io.Discard)
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		return fmt.Errorf("a sandbox has no %q; install it, or add its folder to sandbox.read_only_paths and sandbox.path", program)
+	}
+	return err
+}

@@ -1,0 +1,103 @@
+package executor
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/internal/git"
+)
+
+// collectScript prints what `git diff-index --raw -z` says, a NUL, and then the
+// new contents as `git cat-file --batch` gives them. Its index and objects are
+// its own, and its settings come from a .git that no call could write.
+const collectScript = `set -e
+cd ` + source.CheckoutPath + `
+mkdir /tmp/objects
+export GIT_INDEX_FILE=/tmp/index GIT_OBJECT_DIRECTORY=/tmp/objects GIT_ALTERNATE_OBJECT_DIRECTORIES="$PWD/.git/objects"
+git read-tree HEAD
+git -c core.protectNTFS=true -c core.protectHFS=true add --all
+git diff-index --cached --raw -z --no-renames HEAD
+printf '\0'
+git diff-index --cached --raw --no-renames HEAD | while read -r _ mode _ id _; do
+	case $mode in 100*) echo "$id" ;; esac
+done | git cat-file --batch`
+
+func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error) {
+	spec := w.local.jail([]string{"sh", "-c", collectScript})
+	for _, m := range w.mounts {
+		m.Writable = false
+		spec.Mounts = append(spec.Mounts, m)
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	output := &boundedBuffer{left: terms.MaxBytes + terms.MaxFiles*4096, overflow: func() { end(source.TooLarge(terms)) }}
+	if err := cmp.Or(w.run(ctx, spec, http.NotFoundHandler(), output), context.Cause(ctx)); err != nil {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		fault := job.Fail(job.BadChange, "collect the changes: %w", err)
+		fault.Note, fault.Unverified = "Git cannot record it; it may have a nested repository, a spelling of .git or a file that cannot be read", w.inUse
+		return nil, fault
+	}
+	files, err := parseCollection(&output.data)
+	if err != nil {
+		return nil, job.Fail(job.BadChange, "read the changes: %w", err)
+	}
+	return files, nil
+}
+
+type boundedBuffer struct {
+	data     bytes.Buffer
+	left     int
+	overflow func()
+}
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if b.left -= len(p); b.left < 0 {
+		b.overflow()
+		return 0, ErrOutput
+	}
+	return b.data.Write(p)
+}
+
+func parseCollection(output *bytes.Buffer) (files []job.File, err error) {
+	most, in := output.Len(), bufio.NewReader(output)
+	mode := func(written string) string { return strings.TrimPrefix(strings.TrimPrefix(written, ":"), "000000") }
+	for {
+		about, err := in.ReadString(0)
+		if about == "\x00" {
+			break
+		}
+		name, nameErr := in.ReadBytes(0)
+		fields := strings.Fields(about)
+		if err != nil || nameErr != nil || len(fields) != 5 {
+			return nil, errors.New("the list of paths is malformed")
+		}
+		files = append(files, job.File{Path: name[:len(name)-1], OldMode: mode(fields[0]), Mode: mode(fields[1])})
+	}
+	for i, f := range files {
+		if f.Mode != git.Regular && f.Mode != git.Executable {
+			continue
+		}
+		var id string
+		var size int
+		if _, err := fmt.Fscanf(in, "%s blob %d\n", &id, &size); err != nil || size < 0 || size > most {
+			return nil, errors.New("a file's content is missing")
+		}
+		data := make([]byte, size+1) // with Git's line break
+		if _, err := io.ReadFull(in, data); err != nil {
+			return nil, err
+		}
+		files[i].Data = data[:size]
+	}
+	return files, nil
+}

@@ -1,0 +1,76 @@
+package publish
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"path"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/inert"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// branch returns where the job's branch stands in the bot's fork, or "".
+func (p *Publisher) branch(ctx context.Context, repo *forge.Repo, j job.Job) (string, error) {
+	fork, err := repo.ForkOf(ctx, p.Gate.Bot.Login)
+	if forge.IsGone(err) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	return fork.Branch(ctx, j.Branch())
+}
+
+// push makes the saved patch's commit again, which must come out as the one
+// that was checked and reviewed, and creates its branch.
+func (p *Publisher) push(ctx context.Context, repo *forge.Repo, j job.Job) error {
+	token, err := p.Gate.Hub.Token(ctx)
+	if err != nil {
+		return job.Retry(job.Outage, err)
+	}
+	change, err := p.Mirrors.Fetch(ctx, repo.Repository, token, j.Request.Thread)
+	if err != nil {
+		return job.Retry(job.Passing, err)
+	}
+	defer change.Release()
+	staged, err := change.Stage(ctx, *j.Result.Patch)
+	if err != nil {
+		return job.Retry(job.Passing, err)
+	}
+	defer staged.Close()
+	fork, err := p.Gate.ClearToEdit(ctx, repo, j.Request)
+	if err != nil {
+		return err
+	}
+	return p.write(ctx, j, func(ctx context.Context) (string, error) {
+		return j.Branch(), staged.Push(ctx, fork.CloneURL, token, j.Branch())
+	})
+}
+
+// fixHeading is the engine's account of a fix. None of it is the model's.
+func fixHeading(j job.Job, bot string) string {
+	r, thread, repository := j.Result, j.Request.Thread, j.Request.Repository
+	if r.Patch == nil {
+		return fmt.Sprintf("No change was made to %s.", r.Commit)
+	}
+	compare := fmt.Sprintf("%s/compare/%s...%s:%s:%s?%s", repository.URL,
+		strings.ReplaceAll(url.QueryEscape(thread.BaseBranch), "%2F", "/"), bot, path.Base(repository.Name), j.Branch(), url.Values{
+			"quick_pull": {"1"},
+			"title":      {fmt.Sprintf("Resolve issue %d", thread.Number)},
+			"body":       {fmt.Sprintf("Closes #%d.\n\nA model wrote %s, so read it with care.", thread.Number, r.Patch.Commit)},
+		}.Encode())
+	heading := fmt.Sprintf("Pushed %s to %s, on top of %s: %s changed. [Read it, and open a pull request](%s).",
+		r.Patch.Commit, inert.Code(bot+":"+j.Branch()), r.Commit, text.Count(len(r.Patch.Files), "file"), compare)
+	ran := "No checks are configured, so none ran."
+	if len(r.Checks) > 0 {
+		var ids []string
+		for _, check := range r.Checks {
+			ids = append(ids, inert.Code(check.ID))
+		}
+		ran = "Checks that passed on it: " + strings.Join(ids, ", ") + "."
+	}
+	return paragraphs(heading, ran)
+}

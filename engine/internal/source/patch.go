@@ -1,0 +1,163 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/git"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// Validate refuses files that a fix may not have. They come from a sandbox, so
+// nothing about them is taken on trust.
+func (c *Change) Validate(files []job.File, terms job.FixTerms) error {
+	total, changed := 0, map[string]job.File{}
+	for _, f := range files {
+		name := string(f.Path)
+		if _, repeated := changed[name]; repeated {
+			return refuse("names a path twice")
+		}
+		if err := checkFile(name, f, terms); err != nil {
+			return err
+		}
+		total, changed[name] = total+len(f.Data), f
+	}
+	if len(files) > terms.MaxFiles || total > terms.MaxBytes {
+		return TooLarge(terms)
+	}
+	return c.checkLayout(changed)
+}
+
+func refuse(format string, args ...any) error {
+	return job.Refuse(job.BadChange, "it "+format, args...)
+}
+
+// TooLarge is the refusal of a fix that is over its limits.
+func TooLarge(terms job.FixTerms) error {
+	return refuse("has over %d files (max_fix_files) or %d bytes (max_fix_bytes)", terms.MaxFiles, terms.MaxBytes)
+}
+
+// gitName matches what some file system would take for .git.
+var gitName = regexp.MustCompile(`(?i)^(\.git|git~1)[. ]*(:.*)?$`)
+
+// The refusals name no path: they are posted, and a path is the model's text.
+func checkFile(name string, f job.File, terms job.FixTerms) error {
+	for _, mode := range []string{f.Mode, f.OldMode} {
+		if mode != "" && mode != git.Regular && mode != git.Executable {
+			return refuse("adds, changes or removes a link, a submodule or a nested repository")
+		}
+	}
+	visible := strings.Map(func(r rune) rune {
+		if text.Invisible(r) {
+			return -1 // HFS+ ignores several
+		}
+		return r
+	}, name)
+	for part := range strings.SplitSeq(visible, "/") {
+		switch {
+		case gitName.MatchString(part):
+			return refuse("has a path that is a spelling of .git")
+		case part == "" || part == "." || part == ".." || len(part) > 255 || len(name) > 3000 || strings.ContainsAny(name, "\\\x00"):
+			return refuse("has a path that cannot be checked out everywhere")
+		}
+	}
+	if !terms.AllowWorkflows && strings.HasPrefix(folded(visible)+"/", ".github/workflows/") {
+		return refuse("touches .github/workflows (allow_workflow_changes)")
+	}
+	return nil
+}
+
+func folded(name string) string { return cases.Fold().String(norm.NFC.String(name)) }
+
+// checkLayout looks at the tree as the change leaves it. Collisions that the
+// repository had before are not the change's.
+func (c *Change) checkLayout(changed map[string]job.File) error {
+	type entry struct {
+		name   string
+		folder bool
+	}
+	layout := map[string]entry{}
+	place := func(name string, isNew bool) error {
+		for e := (entry{name, false}); e.name != "."; e = (entry{path.Dir(e.name), true}) {
+			other, taken := layout[folded(e.name)]
+			if taken && other != e && isNew && (!e.folder || !c.folders[e.name]) {
+				return refuse("has paths that collide, in letter case or as a file and a folder")
+			} else if taken && other == e {
+				break
+			}
+			layout[folded(e.name)] = e
+		}
+		return nil
+	}
+	for name := range c.sizes {
+		if f, touched := changed[name]; !c.folders[name] && (!touched || f.Mode != "") {
+			_ = place(name, false) // an old path cannot fail
+		}
+	}
+	for name, f := range changed {
+		if _, existed := c.sizes[name]; f.Mode != "" && (!existed || c.folders[name]) {
+			if err := place(name, true); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// A Staged commit is ready to be pushed.
+type Staged struct {
+	Commit string
+	repo   git.Repo
+}
+
+// Stage makes a patch's commit in a new folder within the mirrors'. If the
+// patch names its commit, it must be the same. The caller must close it.
+func (c *Change) Stage(ctx context.Context, patch job.Patch) (*Staged, error) {
+	dir, err := os.MkdirTemp(c.mirror.GitDir, "staged-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Staged{repo: git.Repo{GitDir: dir}}
+	if _, s.Commit, err = c.overlay(ctx, dir, &patch); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close removes the commit's folder.
+func (s *Staged) Close() { _ = os.RemoveAll(s.repo.GitDir) } // what stays is small
+
+// Why a push certainly did not happen.
+var (
+	ErrPushRefused = errors.New("the push was refused")
+	ErrPushUnsent  = errors.New("the push was not sent")
+)
+
+var unsent = regexp.MustCompile(`Authentication failed|could not read Username|unable to access`)
+
+// Push creates a branch at the commit. It never moves one.
+func (s *Staged) Push(ctx context.Context, url, token, branch string) error {
+	repo, ref := s.repo, "refs/heads/"+branch
+	repo.Settings = []git.Setting{credential(url, token)}
+	said, err := repo.Run(ctx, "push", "--porcelain", "--no-verify", "--force-with-lease="+ref+":", url, s.Commit+":"+ref)
+	failure, ok := errors.AsType[*git.Error](err)
+	switch {
+	case !ok:
+		return err
+	case strings.Contains(said, "rejected]"):
+		return fmt.Errorf("%w: %s", ErrPushRefused, text.Line(said, 1000))
+	case unsent.MatchString(failure.Said) && !strings.Contains(failure.Said, "RPC failed"):
+		return fmt.Errorf("%w: %w", ErrPushUnsent, err)
+	}
+	return err
+}

@@ -1,0 +1,52 @@
+package work
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/executor"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/task"
+)
+
+// A bench is one job's workspace, as its task sees it.
+type bench struct {
+	executor.Workspace
+	runner *Runner
+	job    job.Job
+}
+
+func (b bench) Guidance(role job.Role) string { return b.runner.Policies.Guidance(b.job, role) }
+
+func (b bench) Note(kind, text string) { b.runner.Journal.Note(b.job.ID, kind, text) }
+
+// Ask retries a call that cost nothing if an earlier one of the job did. The
+// job could not go back to the queue without losing that.
+func (b bench) Ask(ctx context.Context, q task.Question) ([]byte, error) {
+	call := executor.Call{Model: b.job.Main, Prompt: q.Prompt, Schema: q.Schema, Resume: q.Resume, Candidate: q.Candidate}
+	if q.Role == job.CriticRole {
+		call.Model = b.job.Critic.Model
+	}
+	if b.job.Critic != nil || b.job.Fix != nil { // otherwise there is one round
+		call.Conversation = string(q.Role)
+	}
+	for setbacks := 0; ; setbacks++ {
+		answer, err := b.runner.call(ctx, b.job.ID, q.Role, b.Workspace, call)
+		j, _ := b.runner.Journal.Get(b.job.ID)
+		fault, ok := errors.AsType[*job.Fault](err)
+		if !ok || !j.Paid() || ctx.Err() != nil {
+			return answer, err
+		}
+		until, again := fault.RetryInPlace(setbacks, time.Now())
+		if !again {
+			return nil, err
+		}
+		b.Note("notice", job.Deferred{Until: until, Cause: err.Error()}.String())
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(time.Until(until)):
+		}
+	}
+}
