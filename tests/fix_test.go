@@ -183,17 +183,29 @@ func TestFixIsClearedAgainBeforeThePush(t *testing.T) {
 }
 
 func TestPushHappensOnce(t *testing.T) {
-	for state, applied := range map[string]bool{"published": true, "unconfirmed/write_unconfirmed": false} {
-		t.Run(state, func(t *testing.T) {
+	for name, c := range map[string]struct {
+		fault   *hub.Fault // nil for a kill
+		state   string
+		replies int
+	}{
+		"killed":         {nil, "published", 1},
+		"kept, with 502": {&hub.Fault{Match: pushRequest, Times: 1, Status: http.StatusBadGateway, Apply: true}, "published", 1},
+		"lost, with 502": {&hub.Fault{Match: pushRequest, Times: 1, Status: http.StatusBadGateway}, "unconfirmed/write_unconfirmed", 0},
+	} {
+		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.configure("", "publication_grace_seconds = 1")
 			w.play(edit)
-			w.askFix()
-			w.killAt(pushRequest, applied, func() *process { return w.start("once") })
+			if w.askFix(); c.fault == nil {
+				w.killAt(pushRequest, true, func() *process { return w.start("once") })
+			} else {
+				w.Hub.Inject(*c.fault)
+			}
 			w.once()
-			w.expectJobs(state)
-			expect.Equal(t, "calls, pushes and replies", [3]int{w.calls(), w.hits("POST", "git-receive-pack"), len(w.Hub.Posts(w.Issue, w.Bot, hub.Comment))},
-				[3]int{1, 1, map[bool]int{true: 1}[applied]})
+			w.expectJobs(c.state)
+			// Git repeats the same request if its connection drops, so it is runs of git push that count.
+			pushes := strings.Count(w.read("github.jsonl"), "service=git-receive-pack")
+			expect.Equal(t, "calls, pushes and replies", [3]int{w.calls(), pushes, len(w.Hub.Posts(w.Issue, w.Bot, hub.Comment))}, [3]int{1, 1, c.replies})
 		})
 	}
 }
