@@ -11,10 +11,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
-	"github.com/minion-appliance/minion/engine/internal/task"
 )
-
-const unsupported request.Denial = "this version cannot carry out the command's action"
 
 // admission turns authorised requests into jobs. The intake gives it one at a
 // time, so a policy's quota sees every job before this one.
@@ -28,10 +25,11 @@ type admission struct {
 }
 
 func (a admission) admit(_ context.Context, r request.Request) (request.Denial, error) {
-	if !task.Supports(a.config.Commands[r.Command].Action) {
-		return unsupported, nil
+	skills, err := skillsOf(a.config, a.config.Commands[r.Command])
+	if err != nil {
+		return request.Denial("the command is unavailable: " + err.Error()), nil //nolint:nilerr // it is a denial
 	}
-	accepted := job.Accepted{Spec: a.freeze(r)}
+	accepted := job.Accepted{Spec: a.freeze(r, skills)}
 	if accepted.Spec.Refusal == nil {
 		usage, err := a.journal.Recent(r, time.Now())
 		if err != nil {
@@ -39,12 +37,12 @@ func (a admission) admit(_ context.Context, r request.Request) (request.Denial, 
 		}
 		accepted = a.policies.AdmitRequest(accepted.Spec, a.approved, usage)
 	}
-	_, err := a.journal.Accept(accepted)
+	_, err = a.journal.Accept(accepted)
 	return "", err
 }
 
 // freeze fixes all that a job will work with, whatever changes afterwards.
-func (a admission) freeze(r request.Request) job.Spec {
+func (a admission) freeze(r request.Request, skills []job.Skill) job.Spec {
 	c := a.config
 	command := c.Commands[r.Command]
 	spec := job.Spec{
@@ -64,15 +62,15 @@ func (a admission) freeze(r request.Request) job.Spec {
 			Note:   fmt.Sprintf("they have %d bytes, and the limit is %d (max_github_context_bytes)", size, c.MaxContextBytes),
 		}
 	default:
-		spec.Skills, _ = task.Skills(command.Action, c.AlwaysOnSkills, command.Skills)
+		spec.Skills = skills
 		if a.critic.Provider != "" {
 			spec.Critic = &job.Critic{Model: a.critic, NonblockingAfter: c.Rounds.NonblockingAfter, Streak: c.Rounds.Streak}
-			spec.Critic.Skills, _ = task.Named(c.AlwaysOnSkills)
+			spec.Critic.Skills = c.Skills().Available(c.AlwaysOnSkills)
 		}
 		if listed, _ := c.Repository(r.Repository.ID); command.Action == request.Fix {
 			spec.Limits.CleanReviews = c.Rounds.CleanReviews(listed, r.Requester.ID)
 			spec.Fix = &job.FixTerms{
-				Author: fmt.Sprintf("%s <%d+%[1]s@users.noreply.github.com>", a.bot.Login, a.bot.ID), Checks: listed.Checks,
+				Author: fmt.Sprintf("%s <%d+%[1]s@users.noreply.github.com>", a.bot.Login, a.bot.ID), Checks: listed.Checks, Setup: listed.Setup, AllowHosts: listed.AllowHosts,
 				MaxFiles: c.Rounds.MaxFixFiles, MaxBytes: c.Rounds.MaxFixBytes, AllowWorkflows: listed.AllowWorkflowChanges,
 			}
 		}

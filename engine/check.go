@@ -17,9 +17,9 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/control"
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/gate"
+	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
-	"github.com/minion-appliance/minion/engine/internal/task"
 	"github.com/minion-appliance/minion/internal/disk"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
@@ -65,10 +65,16 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 			steps = append(steps, step{listed.Name + name, needs, func(ctx context.Context) (string, error) { return run(ctx, listed) }})
 		}
 		about("", signedIn, p.checkRepository)
-		if slices.ContainsFunc(slices.Collect(maps.Keys(listed.Commands)), func(name string) bool { return e.config.Commands[name].Action == request.Fix }) {
+		accepts := func(action request.Action) bool {
+			return slices.ContainsFunc(slices.Collect(maps.Keys(listed.Commands)), func(name string) bool { return e.config.Commands[name].Action == action })
+		}
+		if accepts(request.Fix) {
 			about(" fork", []string{listed.Name}, p.checkFork)
 		}
-		if len(listed.Checks) > 0 {
+		if accepts(request.SecurityAudit) && e.config.Main.Provider == modelapi.Codex {
+			about(" audits", []string{"sandbox"}, p.checkNode)
+		}
+		if len(listed.Checks) > 0 || listed.Setup != nil {
 			about(" checks", []string{"sandbox"}, p.checkPrograms)
 		}
 	}
@@ -97,22 +103,7 @@ func (e *Engine) warnings() []string {
 	if len(c.Repositories) == 0 {
 		warnings = append(warnings, "no repository is listed, so no command is answered; add one under [[repositories]]")
 	}
-	var unavailable []string
-	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
-		command := c.Commands[name]
-		if !slices.ContainsFunc(c.Repositories, func(r config.Repository) bool { return r.Commands[name] != "" }) {
-			continue
-		}
-		if !task.Supports(command.Action) {
-			unavailable = append(unavailable, name)
-		} else if _, missing := task.Skills(command.Action, c.AlwaysOnSkills, command.Skills); len(missing) > 0 {
-			warnings = append(warnings, fmt.Sprintf("%s runs without %s: this version has only its built-in skills", name, strings.Join(missing, ", ")))
-		}
-	}
-	if len(unavailable) > 0 {
-		warnings = append(warnings, "this version cannot carry out these commands, and ignores them: "+strings.Join(unavailable, ", "))
-	}
-	return warnings
+	return append(warnings, skillWarnings(c)...)
 }
 
 func (p *parts) checkState(ctx context.Context) (string, error) {
@@ -196,12 +187,23 @@ func (p *parts) checkFork(ctx context.Context, listed config.Repository) (string
 }
 
 func (p *parts) checkPrograms(ctx context.Context, listed config.Repository) (string, error) {
-	for _, check := range listed.Checks {
+	steps := listed.Checks
+	if listed.Setup != nil {
+		steps = append([]job.Check{*listed.Setup}, steps...)
+	}
+	for _, check := range steps {
 		if err := p.executor.HasProgram(ctx, check.Command[0]); err != nil {
 			return "", fmt.Errorf("%s: %w", check.ID, err)
 		}
 	}
 	return "their programs are in the sandbox", nil
+}
+
+func (p *parts) checkNode(ctx context.Context, _ config.Repository) (string, error) {
+	if err := p.executor.HasProgram(ctx, "node"); err != nil {
+		return "", caution{fmt.Errorf("security audits will fail before they are paid for: %w", err)}
+	}
+	return "a sandbox has node", nil
 }
 
 func findRepository(ctx context.Context, hub *forge.Client, name, bot string) (*forge.Repo, error) {

@@ -161,8 +161,10 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 		}
 	}
 	for i := 0; plan.Fork && i < len(repos); i++ {
-		if _, err := repos[i].MakeFork(ctx); err != nil {
+		if fork, err := repos[i].MakeFork(ctx); err != nil {
 			return fmt.Errorf("fork %s: %w; allow forking, or leave out --fork", repos[i].Name, err)
+		} else if !strings.EqualFold(filepath.Base(fork), filepath.Base(repos[i].Name)) {
+			return setup(fmt.Errorf("the fork of %s is %s, and must have the repository's own name; rename it, or leave out --fork", repos[i].Name, fork))
 		}
 	}
 	return nil

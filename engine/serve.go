@@ -134,10 +134,17 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	return body(ctx, in, scheduler)
 }
 
+func (e *Engine) ownStateDir() error {
+	if uid, _, foreign := disk.ForeignOwner(e.config.StateDir); foreign {
+		return setup(fmt.Errorf("state_dir %s belongs to user %d; run minion as that user, or give the folder to this one", e.config.StateDir, uid))
+	}
+	return nil
+}
+
 func (e *Engine) takeStateDir() (*flock.Flock, error) {
 	dir := e.config.StateDir
-	if uid, _, foreign := disk.ForeignOwner(dir); foreign {
-		return nil, setup(fmt.Errorf("state_dir %s belongs to user %d; run minion as that user, or give the folder to this one", dir, uid))
+	if err := e.ownStateDir(); err != nil {
+		return nil, err
 	}
 	sandbox.ShareFiles()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -159,7 +166,7 @@ func (e *Engine) wire(parts *parts, jobs *journal.Journal, cursors *intake.Curso
 	publisher := &publish.Publisher{Gate: guard, Mirrors: mirrors, Journal: jobs, Secrets: parts.secrets, Render: parts.policies.Reply}
 	runner := &work.Runner{
 		Journal: jobs, Executor: parts.executor, Policies: parts.policies, Log: e.log, Transport: broker.NewTransport(),
-		Mirrors: mirrors, GitToken: parts.hub.Token, Upstream: parts.upstream, Room: parts.room,
+		Mirrors: mirrors, GitToken: parts.hub.Token, Upstream: parts.upstream, Room: parts.room, Secrets: parts.secrets, Reports: filepath.Join(c.StateDir, "audits"),
 	}
 	admission := admission{config: c, main: parts.main, critic: parts.critic, bot: parts.bot.Account, approved: parts.approved, journal: jobs, policies: parts.policies}
 	return &intake.Intake{Cursors: cursors, Gate: guard, Journal: jobs, Log: e.log, Admit: admission.admit},

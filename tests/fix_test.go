@@ -102,10 +102,13 @@ func TestChangesThatAreNeverPushed(t *testing.T) {
 	w := newWorld(t)
 	w.configure("", "max_fix_files = 3\nmax_fix_bytes = 1000")
 	w.configure("[sandbox]", `inner = "off"`)
+	w.commitToMain(git.Text("docs/index.md", ""), git.File{Path: "lib", Mode: "160000", Data: []byte(w.Pull.Base)})
 	w.start("serve").awaitLog("serving")
 	cases := [][2]string{
 		{"ln -s /etc/passwd link", "a link"},
 		{"git init -q sub; git -C sub -c user.name=a -c user.email=a@b commit -q --allow-empty -m x", "nested repository"},
+		{"echo x >lib/edit.c; echo x >other", "an edit in a submodule"},
+		{"git init -q docs; echo x >other", "nested repository"},
 		{"mkdir .GIT; echo x >.GIT/config", "spelling of .git"},
 		{"echo x >Readme.MD", "collide"},
 		{"mkdir -p .github/workflows; echo x >.github/workflows/ci.yml", "workflows"},
@@ -238,8 +241,12 @@ func TestCheckFailureGoesBackToTheModel(t *testing.T) {
 
 func TestCheckConfirmsThatProgramsExist(t *testing.T) {
 	w := newWorld(t)
-	w.configure("[[repositories]]", `checks = [{ id = "own", command = ["./test.sh"] }, { id = "lint", command = ["no-such-linter"], timeout = "1m" }]`)
-	expect.Contains(t, w.start("check").wait(2).stdout.String(), `lint: a sandbox has no "no-such-linter"`, "minion-bot/widgets is safe to push to")
+	w.configure("[[repositories]]", `checks = [{ id = "own", command = ["./test.sh"] }, { id = "lint", command = ["cd", "x"], timeout = "1m" }]`)
+	expect.Contains(t, w.start("check").wait(2).stdout.String(), `lint: a sandbox has no "cd"`, "minion-bot/widgets is safe to push to")
+	w.askFix()
+	w.once()
+	w.expectJobs("failed/setup_failed")
+	expect.Equal(t, "calls", w.calls(), 0)
 }
 
 func TestInitMakesTheFork(t *testing.T) {
@@ -305,6 +312,45 @@ func TestCriticOfAReview(t *testing.T) {
 			expect.Lacks(t, said(1), "Skill: review")
 			expect.Contains(t, said(3), "You are the critic", "You missed the range.", refutation)
 			expect.Lacks(t, said(4), "You missed the range.", refutation, "First.")
+		})
+	}
+}
+
+func TestCriticOfAFix(t *testing.T) {
+	const comment = "Total returns the sum of all prices in whole cents."
+	objects := model.Script{Run: []string{"echo x >critic"}, Blockers: []string{"It is wrong."}}
+	for name, c := range map[string]struct {
+		script       func(*world) model.Script
+		state, files string
+		calls        int
+	}{
+		"cannot write": {func(*world) model.Script {
+			return model.Script{Verdicts: []model.Script{objects}, Revisions: []model.Script{edit}}
+		}, "published", "README.md", 3},
+		"is refuted with a quote": {func(*world) model.Script {
+			return model.Script{Run: []string{"echo more >>total.go"}, Verdicts: []model.Script{objects}, Revisions: []model.Script{{Refutations: comment}}}
+		}, "published", "total.go", 3},
+		"never finds it clean": {func(*world) model.Script {
+			return model.Script{Run: edit.Run, Verdicts: []model.Script{objects, {}, objects}}
+		}, "failed/clean_reviews", "", 3},
+		"is shown no secret": {func(w *world) model.Script {
+			return model.Script{Run: []string{"echo " + w.Bot.Token + " >token"}}
+		}, "failed/secret_in_answer", "", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.configure("", "adversarial = \"codex\"\ncritic_stopping.max_rounds = 2")
+			w.commitToMain(git.Text("total.go", "// "+comment+"\n"))
+			w.play(c.script(w))
+			w.askFix()
+			w.once()
+			w.expectJobs(c.state)
+			files, _ := w.fixOutcome()
+			if files != "" {
+				files = w.git(w.Fork, "show", "--format=", "--name-only", files)
+			}
+			expect.Equal(t, "pushed", files, c.files)
+			expect.Equal(t, "conversations", w.calls(), c.calls)
 		})
 	}
 }

@@ -95,9 +95,13 @@ func (s screen) line(l engine.Line) {
 		words, st = "  "+words, dim
 	case "notice", "refused", "judged", "policy", "deferred", "write_rejected":
 		st = yellow
-	case "check_failed", "critique":
-		first, _, _ := strings.Cut(l.Text, "\n")
-		words, st = text.Line(first, 400), yellow
+	case "critique":
+		st = yellow
+	case "check_failed":
+		lines := strings.Split(strings.TrimSpace(l.Text), "\n")
+		if words, st = text.Line(lines[0], 400), yellow; l.Style == "" {
+			defer s.indented(text.Clip(strings.Join(lines[max(1, len(lines)-10):], "\n"), 2000))
+		}
 	case "write_landed", "check_passed":
 		st = green
 	case "ended":

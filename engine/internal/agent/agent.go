@@ -22,6 +22,8 @@ type Run struct {
 	InnerSandbox bool
 	// Writable is a folder that commands may change, or empty.
 	Writable string
+	// SubAgents lets Codex start others, which go through the broker as it does.
+	SubAgents bool
 	// Resume is the session to go on with, or empty.
 	Resume string
 }

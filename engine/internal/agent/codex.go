@@ -16,7 +16,7 @@ const (
 	codexSchema = codexHome + "/answer-schema.json"
 )
 
-// codexSettings turn off whatever loads instructions, starts sub-agents or
+// codexSettings turn off whatever loads instructions or
 // reaches another host. The provider is a custom one because the built-in one
 // loses seconds trying WebSockets. It has no key: the broker adds that.
 const codexSettings = `
@@ -26,7 +26,6 @@ web_search = "disabled"
 project_doc_max_bytes = 0
 allow_login_shell = false # it would reset PATH
 analytics.enabled = false
-agents.enabled = false
 skills.include_instructions = false
 skills.bundled.enabled = false
 shell_environment_policy.inherit = "all" # the sandbox's own, which holds no secret
@@ -64,9 +63,9 @@ func (codex) Call(run Run, prompt string) Command {
 	if run.InnerSandbox {
 		mode = "workspace-write"
 	}
-	settings := codexSettings
+	settings := fmt.Sprintf("agents.enabled = %t", run.SubAgents) + codexSettings
 	if run.Effort != "" {
-		settings = fmt.Sprintf("model_reasoning_effort = %q", run.Effort) + settings
+		settings = fmt.Sprintf("model_reasoning_effort = %q\n", run.Effort) + settings
 	}
 	args := []string{
 		"exec", "--json", "--strict-config", "--ignore-rules", "--skip-git-repo-check",

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/skill"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
@@ -52,12 +53,9 @@ func (l *loader) build(f file) *Config {
 		},
 		Main:           l.role("main", cmp.Or(f.Main, string(modelapi.Codex)), "main_settings", f.MainSettings, f),
 		Commands:       l.commands(f.Commands),
-		AlwaysOnSkills: f.AlwaysOnSkills,
+		AlwaysOnSkills: l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
 	}
 	c.WorkDir = cmp.Or(l.place(f.WorkRoot), filepath.Join(c.StateDir, "work"))
-	if f.AlwaysOnSkills == nil {
-		c.AlwaysOnSkills = []string{"builtin://anti-prompt-injection"}
-	}
 	c.Repositories = l.repositories(f.Repositories, c.Commands)
 	c.Rounds = l.rounds(f)
 	c.Policies, c.ApprovedModels = l.policies(f.Policies), l.approvedModels(f)

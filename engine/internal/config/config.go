@@ -9,6 +9,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/skill"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
@@ -98,7 +99,9 @@ type Command struct {
 type Repository struct {
 	Name string
 	request.Rule
-	Checks []job.Check
+	Setup      *job.Check // nil for none
+	AllowHosts []string   // each as host:port
+	Checks     []job.Check
 	// CleanReviews is negative if the repository leaves it to the others.
 	CleanReviews                         int
 	AllowWorkflowChanges, AssumeForkSafe bool
@@ -115,6 +118,9 @@ func (c *Config) Repository(id int64) (Repository, bool) {
 
 // StoreDir is where the store lives.
 func (c *Config) StoreDir() string { return filepath.Join(c.StateDir, "store") }
+
+// Skills is where installed skills live.
+func (c *Config) Skills() skill.Library { return skill.Library(filepath.Join(c.StateDir, "skills")) }
 
 // Secrets lists every secret that the file can name.
 func (c *Config) Secrets() []Secret {

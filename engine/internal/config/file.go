@@ -105,6 +105,8 @@ type fileRepository struct {
 	AllowedActors        []string    `key:"allowed_actors"`
 	AllowedActorIDs      pins        `key:"allowed_actor_ids"`
 	DenyAllActors        bool        `key:"deny_all_actors"`
+	Setup                fileStep    `key:"setup"`
+	AllowHosts           []string    `key:"allow_hosts"`
 	Checks               []fileCheck `key:"checks"`
 	CleanReviews         int64       `key:"clean_reviews"`
 	AllowWorkflowChanges bool        `key:"allow_workflow_changes"`
@@ -113,6 +115,12 @@ type fileRepository struct {
 
 type fileCheck struct {
 	ID      string        `key:"id"`
+	Command []string      `key:"command"`
+	Cwd     string        `key:"cwd"`
+	Timeout time.Duration `key:"timeout"`
+}
+
+type fileStep struct {
 	Command []string      `key:"command"`
 	Cwd     string        `key:"cwd"`
 	Timeout time.Duration `key:"timeout"`

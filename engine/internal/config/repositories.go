@@ -3,11 +3,13 @@ package config
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/skill"
 )
 
 var commandPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
@@ -31,11 +33,26 @@ func (l *loader) commands(written map[string]fileCommand) map[string]Command {
 		}
 		commands[name] = Command{
 			Action:        choice(l, key+".action", cmp.Or(f.Action, defaultCommands[name].Action), request.Actions...),
-			Skills:        f.Skills,
+			Skills:        l.skills(f.Skills, skill.Defaults[name]),
 			MinPermission: choice(l, key+".min_permission", cmp.Or(f.MinPermission, string(request.Write)), request.Writers...),
 		}
 	}
 	return commands
+}
+
+// skills gives each source one spelling, by which it is found once installed.
+func (l *loader) skills(written, defaults []string) (sources []string) {
+	if written == nil {
+		return defaults
+	}
+	for _, source := range written {
+		if source = strings.TrimSpace(source); strings.Contains(source, "://") {
+			sources = append(sources, strings.TrimRight(source, "/"))
+		} else if source != "" {
+			sources = append(sources, filepath.Clean(l.place(source)))
+		}
+	}
+	return sources
 }
 
 func (l *loader) repositories(written []fileRepository, commands map[string]Command) (all []Repository) {
@@ -48,6 +65,9 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 			Actors:   l.pinned(key+".allowed_actors", f.AllowedActors, key+".allowed_actor_ids", f.AllowedActorIDs),
 		}}
 		r.Checks, r.CleanReviews = l.checks(key+".checks", f.Checks), int(l.number(key+".clean_reviews", f.CleanReviews, -1, 0, maxRounds))
+		if r.AllowHosts = l.hosts(key+".allow_hosts", f.AllowHosts); l.written[key+".setup"] {
+			r.Setup = new(l.step(key+".setup", "setup", f.Setup))
+		}
 		r.AllowWorkflowChanges, r.AssumeForkSafe = f.AllowWorkflowChanges, f.AssumeForkSafe
 		if !request.IsRepositoryName(r.Name) {
 			l.fail(key+".name", "must have the form owner/name")

@@ -1,14 +1,6 @@
 package config
 
-import (
-	"cmp"
-	"path"
-	"path/filepath"
-	"slices"
-	"time"
-
-	"github.com/minion-appliance/minion/engine/internal/job"
-)
+import "strings"
 
 const maxRounds = 20
 
@@ -50,6 +42,11 @@ func (l *loader) rounds(f file) Rounds {
 	if f.Adversarial != "" {
 		r.Critic = l.role("adversarial", f.Adversarial, "critic_settings", f.CriticSettings, f)
 	}
+	for key := range l.written {
+		if f.Adversarial == "" && (strings.HasSuffix(key, "clean_reviews") || key == "critic_settings.model") {
+			l.warn(key, "has no effect without a critic; set adversarial")
+		}
+	}
 	for i, requester := range f.Requesters {
 		key := element("requesters", i)
 		if _, repeated := r.byRequester[requester.ID]; repeated || requester.ID <= 0 {
@@ -58,22 +55,4 @@ func (l *loader) rounds(f file) Rounds {
 		r.byRequester[requester.ID] = int(l.number(key+".clean_reviews", requester.CleanReviews, int64(r.cleanReviews), 0, maxRounds))
 	}
 	return r
-}
-
-func (l *loader) checks(key string, written []fileCheck) (all []job.Check) {
-	for i, f := range written {
-		key := element(key, i)
-		if !commandPattern.MatchString(f.ID) || slices.ContainsFunc(all, func(c job.Check) bool { return c.ID == f.ID }) {
-			l.fail(key+".id", "must be one word of small letters, digits and hyphens, and differ from the others")
-		}
-		if len(f.Command) == 0 || f.Command[0] == "" {
-			l.fail(key+".command", `must be a program and its arguments, such as ["go", "test", "./..."]`)
-		}
-		dir := path.Clean(cmp.Or(f.Cwd, "."))
-		if !filepath.IsLocal(dir) {
-			l.fail(key+".cwd", "must be a folder within the repository")
-		}
-		all = append(all, job.Check{ID: f.ID, Command: f.Command, Dir: dir, Timeout: cmp.Or(f.Timeout, 10*time.Minute)})
-	}
-	return all
 }

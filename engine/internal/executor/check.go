@@ -21,16 +21,29 @@ const maxCheckOutput = 16 << 10
 
 func (w *workspace) Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error) {
 	mounts, err := w.checkout(ctx, "check", candidate, true)
+	if err == nil {
+		mounts, err = w.furnish(ctx, "check", mounts)
+	}
 	if err != nil {
 		return job.CheckResult{}, err
 	}
-	// The shell changes folder, so that a candidate without that folder fails the check.
+	return w.judge(ctx, check, w.command(check, mounts), http.NotFoundHandler())
+}
+
+// command has a shell change folder, so that a candidate without that folder fails the check.
+func (w *workspace) command(check job.Check, mounts []sandbox.Mount) sandbox.Spec {
 	spec := w.local.jail(append([]string{"sh", "-c", `cd "$0" && exec "$@"`, path.Join(source.CheckoutPath, check.Dir)}, check.Command...))
+	spec.Mounts = append(spec.Mounts, mounts...)
+	return spec
+}
+
+// judge tells a command's own failure from the executor's.
+func (w *workspace) judge(ctx context.Context, check job.Check, spec sandbox.Spec, broker http.Handler) (job.CheckResult, error) {
 	output := text.NewTail(maxCheckOutput)
-	spec.Mounts, spec.Stderr = append(spec.Mounts, mounts...), output
+	spec.Stderr = output
 	limited, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
-	err = w.run(limited, spec, http.NotFoundHandler(), output)
+	err := w.run(limited, spec, broker, output)
 
 	result := job.CheckResult{ID: check.ID, Output: output.String()}
 	_, exited := errors.AsType[*exec.ExitError](err)
@@ -55,13 +68,17 @@ func OverLimit(err error) bool {
 	return errors.Is(err, sandbox.ErrMemory) || errors.Is(err, sandbox.ErrProcesses) || errors.Is(err, sandbox.ErrDisk) || errors.Is(err, ErrOutput)
 }
 
+// findProgram is stricter than `command -v`, which takes a shell's own commands too.
+const findProgram = `case $0 in /*) exec test -x "$0" ;; esac; IFS=:; for dir in $PATH; do test -x "$dir/$0" && exit; done; exit 1`
+
 // HasProgram fails unless a sandbox can run a check's program. One that is
-// named by a relative path is the repository's, and is not looked for.
+// named by a relative path is the repository's, and is not looked for;
+// nor is one that setup is to fetch.
 func (l *Local) HasProgram(ctx context.Context, program string) error {
-	if strings.Contains(program, "/") && !path.IsAbs(program) {
+	if (strings.Contains(program, "/") && !path.IsAbs(program)) || strings.HasPrefix(program, cachePath+"/") {
 		return nil
 	}
-	err := l.run(ctx, l.jail([]string{"sh", "-c", `command -v "$0"`, program}), http.NotFoundHandler(), io.Discard)
+	err := l.run(ctx, l.jail([]string{"sh", "-c", findProgram, program}), http.NotFoundHandler(), io.Discard)
 	if _, exited := errors.AsType[*exec.ExitError](err); exited {
 		return fmt.Errorf("a sandbox has no %q; install it, or add its folder to sandbox.read_only_paths and sandbox.path", program)
 	}

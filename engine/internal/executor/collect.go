@@ -24,6 +24,9 @@ cd ` + source.CheckoutPath + `
 mkdir /tmp/objects
 export GIT_INDEX_FILE=/tmp/index GIT_OBJECT_DIRECTORY=/tmp/objects GIT_ALTERNATE_OBJECT_DIRECTORIES="$PWD/.git/objects"
 git read-tree HEAD
+# Git would pass over an edit within a submodule, and a .git in a tracked folder.
+git ls-files -s -z | sed -zn 's,^160000 [^\t]*\t,./,p' | xargs -0r sh -c 'test -z "$(find "$@" -mindepth 1 -print -quit)"' sh
+find . -mindepth 2 -name .git -prune -exec sh -c 'for p; do git check-ignore -q "${p%/*}" || exit; done' sh {} +
 git -c core.protectNTFS=true -c core.protectHFS=true add --all
 git diff-index --cached --raw -z --no-renames HEAD
 printf '\0'
@@ -45,7 +48,7 @@ func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File
 			return nil, context.Cause(ctx)
 		}
 		fault := job.Fail(job.BadChange, "collect the changes: %w", err)
-		fault.Note, fault.Unverified = "Git cannot record it; it may have a nested repository, a spelling of .git or a file that cannot be read", w.inUse
+		fault.Note, fault.Unverified = "Git cannot record it; it may have an edit in a submodule, a nested repository, a spelling of .git or a file that cannot be read", w.inUse
 		return nil, fault
 	}
 	files, err := parseCollection(&output.data)

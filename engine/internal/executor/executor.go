@@ -14,12 +14,17 @@ import (
 
 // An Executor is a place where jobs run.
 type Executor interface {
+	// HasProgram fails unless a sandbox can run a check's program.
+	HasProgram(ctx context.Context, program string) error
 	// Open checks out a change for one job. If it is writable, calls can edit it.
 	Open(ctx context.Context, change *source.Change, writable bool) (Workspace, error)
 }
 
 // A Workspace is one job's checkout.
 type Workspace interface {
+	// Setup runs a command on a copy of its own of the pinned commit. The calls
+	// and each check then get a copy of what it fetched. A failure is no error.
+	Setup(ctx context.Context, command job.Check, proxy http.Handler) (job.CheckResult, error)
 	// Call runs a CLI to its end, or until ctx is done. An outcome that the
 	// CLI had given by then is kept. Unless the error is
 	// [sandbox.ErrUnverified], none of the call's processes is left.
@@ -29,6 +34,10 @@ type Workspace interface {
 	// Check runs a check on a copy of its own of a candidate, with no broker.
 	// A check that fails is no error.
 	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
+	// Report returns those files of an audit's report that are there and can be read.
+	Report() (job.Report, error)
+	// Validate runs a skill's validators on a copy of a report, with no broker and no checkout.
+	Validate(ctx context.Context, skill job.Skill, report job.Report) error
 	// Close removes the checkout, unless a sandbox may still be using it.
 	Close() error
 }
@@ -42,10 +51,24 @@ type Call struct {
 	// is set, the call starts it afresh.
 	Conversation string
 	Resume       bool
-	// Candidate, if not nil, is what the call sees, read-only, in place of the checkout.
+	// A Frozen call never gets a writable checkout, but a read-only one of
+	// Candidate, or of the pinned commit if that is nil.
+	Frozen    bool
 	Candidate *job.Patch
+	Skills    []job.Skill
+	Report    Access // to an audit's report. A call that writes it may start sub-agents
 	// Broker answers the one socket that leads out of the sandbox.
 	Broker http.Handler
 	// Event is told what happens, as it happens.
 	Event func(agent.Event)
 }
+
+// Access is what a call may do with a folder.
+type Access int
+
+// The kinds of Access.
+const (
+	Hidden Access = iota
+	Reads
+	Writes
+)

@@ -127,7 +127,7 @@ func (l *Local) jail(args []string, env ...string) sandbox.Spec {
 	return sandbox.Spec{
 		Args: args, Dir: agent.WorkDir, Mounts: mounts, Limits: l.settings.Limits,
 		Env: lastOfEach(slices.Concat(
-			[]string{"LANG=C.UTF-8", "USER=minion", "XDG_CACHE_HOME=" + sandbox.Temp + "/cache"},
+			[]string{"LANG=C.UTF-8", "USER=minion"}, cacheEnv,
 			l.settings.Env,
 			[]string{"PATH=" + strings.Join(path, ":"), "HOME=" + sandbox.Home, "TMPDIR=" + sandbox.Temp},
 			env,

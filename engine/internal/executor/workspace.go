@@ -35,6 +35,7 @@ type workspace struct {
 	dir      string
 	change   *source.Change
 	mounts   []sandbox.Mount
+	fetched  []sandbox.Mount   // what Setup left, read-only
 	sessions map[string]string // the CLI's ID of each conversation
 	inUse    bool              // a sandbox was not seen to end
 }
@@ -71,7 +72,7 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 	if installed, ok := w.local.clis[call.Model.Provider]; ok {
 		run.InnerSandbox = installed.innerSandbox
 	}
-	if call.Candidate != nil {
+	if call.Frozen && mounts[0].Writable {
 		if mounts, err = w.checkout(ctx, "candidate", call.Candidate, false); err != nil {
 			return sandbox.Spec{}, err
 		}
@@ -79,9 +80,22 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 	if mounts[0].Writable {
 		run.Writable = source.CheckoutPath
 	}
+	skills, err := w.laySkills(call.Skills...)
+	if err != nil {
+		return sandbox.Spec{}, err
+	}
+	if mounts = append(slices.Clip(mounts), skills); call.Report != Hidden {
+		report, err := w.reportFolder(call.Report == Writes)
+		if err != nil {
+			return sandbox.Spec{}, err
+		}
+		if mounts = append(mounts, report); report.Writable {
+			run.Writable, run.SubAgents = report.Path, true
+		}
+	}
 	if call.Conversation != "" {
 		dir := filepath.Join(w.dir, "conversation-"+call.Conversation)
-		mounts = append(slices.Clip(mounts), sandbox.Mount{Host: dir, Path: cli.Sessions(), Writable: true})
+		mounts = append(mounts, sandbox.Mount{Host: dir, Path: cli.Sessions(), Writable: true})
 		if call.Resume {
 			if run.Resume = w.sessions[call.Conversation]; !isUUID(run.Resume) { // Codex takes anything else for a new one
 				err = errors.New("the CLI named no conversation that can be resumed")

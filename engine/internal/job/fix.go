@@ -7,11 +7,13 @@ import (
 
 // FixTerms are what is frozen for an action that edits.
 type FixTerms struct {
-	Author         string  `json:"author"` // of the commit: Name <address>
-	Checks         []Check `json:"checks"`
-	MaxFiles       int     `json:"max_files"`
-	MaxBytes       int     `json:"max_bytes"`
-	AllowWorkflows bool    `json:"allow_workflows"`
+	Author         string   `json:"author"` // of the commit: Name <address>
+	Checks         []Check  `json:"checks"`
+	Setup          *Check   `json:"setup,omitempty"`
+	AllowHosts     []string `json:"allow_hosts,omitempty"` // those that Setup can reach
+	MaxFiles       int      `json:"max_files"`
+	MaxBytes       int      `json:"max_bytes"`
+	AllowWorkflows bool     `json:"allow_workflows"`
 }
 
 // A Check is a command that a candidate must pass.

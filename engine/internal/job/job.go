@@ -57,12 +57,6 @@ type Critic struct {
 	Streak           int `json:"streak"`
 }
 
-// A Skill is a set of instructions for the model.
-type Skill struct {
-	Name string `json:"name"`
-	Text string `json:"text"`
-}
-
 // Limits bound a job.
 type Limits struct {
 	Runtime    time.Duration `json:"runtime"`

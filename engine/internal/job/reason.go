@@ -39,6 +39,9 @@ const (
 	BadChange       Reason = "change_refused"
 	ChecksFailed    Reason = "checks_failed"
 	BadVerdict      Reason = "invalid_verdict"
+	SetupFailed     Reason = "setup_failed"
+	BadReport       Reason = "invalid_report"
+	PartialReport   Reason = "incomplete_report"
 	NotClean        Reason = "clean_reviews"
 	PrivateInAnswer Reason = "private_in_answer"
 	CallLost        Reason = "call_lost"
@@ -83,6 +86,9 @@ var meanings = map[Reason]struct {
 	BadChange:       {Failed, "The change is of a kind that this bot does not push."},
 	ChecksFailed:    {Failed, "The change did not pass the required checks, so it was not pushed."},
 	BadVerdict:      {Failed, "The critic did not give a usable verdict." + again},
+	SetupFailed:     {Failed, "The repository's checks could not be set up, so no model was called." + again},
+	BadReport:       {Failed, "The audit's report is not valid, so none of it was posted." + again},
+	PartialReport:   {Failed, "The audit was not finished, so none of it was posted." + again},
 	NotClean:        {Failed, "The change did not get the clean reviews that it needs, so it was not pushed."},
 	PrivateInAnswer: {Failed, "The answer repeated the models' private discussion, so it was not posted."},
 	CallLost:        {Lost, "The bot was interrupted while the model was working, and it never repeats paid work on its own." + again},

@@ -1,9 +1,7 @@
 package publish
 
 import (
-	"encoding/base64"
 	"fmt"
-	"html"
 	"slices"
 	"strings"
 
@@ -61,6 +59,9 @@ func fixedReply(j job.Job, secrets []string) post {
 	if outcome.Note != "" && permitted([]string{outcome.Note}, secrets) == nil { // it may be a policy's
 		body += "\n\n" + inert.Line("Cause: "+strings.TrimRight(outcome.Note, ". \n")+".", r.Repository.URL)
 	}
+	if j.Push.State == job.Landed {
+		body += fmt.Sprintf("\n\nBy then %s had been pushed to %s in the bot's fork.", j.Result.Patch.Commit, inert.Code(j.Branch()))
+	}
 	return post{heading: body + fmt.Sprintf("\n\nJob %s: %s (`%s`).", j.ID, outcome.Reason.State(), outcome.Reason)}
 }
 
@@ -76,12 +77,8 @@ func compose(j job.Job, bot string, secrets []string) (post, error) {
 	if err := permitted(written, secrets); err != nil { // before any of it is parsed
 		return post{}, err
 	}
-	if r.Patch != nil {
-		for _, f := range r.Patch.Files {
-			if err := secretless(string(f.Path)+"\n"+string(f.Data), secrets); err != nil {
-				return post{}, err
-			}
-		}
+	if err := job.Secretless(r.Written(), secrets); err != nil {
+		return post{}, err
 	}
 	var p post
 	var unanchored []string
@@ -160,19 +157,8 @@ func permitted(texts, secrets []string) error {
 		if total += len(t) + 16; len(t) > job.MaxBodyBytes || total > maxReviewBytes {
 			return job.Refuse(job.AnswerTooLarge, "a post holds at most %d KiB, and a review with its line comments %d", job.MaxBodyBytes>>10, maxReviewBytes>>10)
 		}
-		if err := secretless(t, secrets); err != nil {
+		if err := job.Secretless(t, secrets); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-func secretless(t string, secrets []string) error {
-	plain := strings.NewReplacer(`\`, "", "\u200B", "").Replace(html.UnescapeString(t))
-	for _, secret := range secrets {
-		encoded := base64.RawStdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))
-		if strings.Contains(t, secret) || strings.Contains(plain, secret) || strings.Contains(plain, encoded) {
-			return job.Fail(job.SecretInAnswer, "the result holds a configured token or key; replace it, and find out how the model got it")
 		}
 	}
 	return nil

@@ -38,10 +38,11 @@ var actions = map[request.Action]action{
 		"It is posted beside a link to your change, which is whatever you leave in the checkout. If you change nothing, it must say why.",
 		proseForm, fixResult,
 	},
+	request.SecurityAudit: {
+		"For %s of %s, audit the security of the whole checkout, as your skills describe.", "Keep it to a sentence: only the report counts.",
+		proseForm, auditResult,
+	},
 }
-
-// Supports reports whether this version can carry out an action.
-func Supports(a request.Action) bool { return actions[a].read != nil }
 
 func proseResult(_ context.Context, _ *run, answer []byte) (job.Result, error) {
 	prose, err := read[struct{ Answer string }](proseForm(), answer)

@@ -2,6 +2,7 @@ package task
 
 import (
 	"bytes"
+	"embed"
 	"encoding/json"
 	"strings"
 
@@ -10,6 +11,9 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 )
+
+//go:embed forms/*.json
+var builtin embed.FS
 
 // A form is the schema of an answer. Providers are given it too, but Codex
 // does not check an answer against it and a sandbox is not to be believed.

@@ -3,14 +3,7 @@ package task
 import (
 	"context"
 	"fmt"
-	"html"
-	"regexp"
-	"slices"
-	"strings"
 	"sync"
-	"unicode"
-
-	"golang.org/x/text/unicode/norm"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/text"
@@ -40,6 +33,9 @@ func (r *run) criticise(ctx context.Context, l loop) (g grade, err error) {
 	if err != nil {
 		return 0, err
 	}
+	if err := r.bench.Secretless(ctx, string(answer)); err != nil {
+		return 0, err
+	}
 	v, err := read[verdict](verdictForm(), answer)
 	switch {
 	case err != nil:
@@ -65,43 +61,4 @@ func (r *run) criticise(ctx context.Context, l loop) (g grade, err error) {
 	r.verdicts = append(r.verdicts, summary)
 	r.bench.Note("verdict", fmt.Sprintf("round %d, %s review: %s, %d blocking", l.round, l.next, text.Count(summary.Findings, "finding"), summary.Blockers))
 	return g, nil
-}
-
-// minPrivateSentence keeps phrases that anyone might write from counting as a copy.
-const minPrivateSentence = 24
-
-var sentenceEnd = regexp.MustCompile(`[.!?](\s|$)|\n\s*\n`)
-
-// normalised leaves the words of a text, whatever its markup, spacing and case.
-func normalised(s string) string {
-	words := strings.FieldsFunc(strings.ToLower(norm.NFKC.String(html.UnescapeString(s))), func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) })
-	return strings.Join(words, " ")
-}
-
-// repeatsPrivateText guards against accidents: the refutations are the private
-// part of the discussion, and a paraphrase gets past it. What the request
-// itself says was never private.
-func (r *run) repeatsPrivateText() bool {
-	public := []string{r.result.Text}
-	for _, f := range r.result.Findings {
-		if public = append(public, f.Title, f.Body); f.Suggestion != nil {
-			public = append(public, *f.Suggestion)
-		}
-	}
-	if r.result.Patch != nil {
-		for _, f := range r.result.Patch.Files {
-			public = append(public, string(f.Data))
-		}
-	}
-	if len(r.refutations) == 0 {
-		return false
-	}
-	all := normalised(strings.Join(public, "\n"))
-	given := normalised(strings.Join([]string{r.Request.Thread.Title, r.Request.Thread.Description, r.Request.Notes, r.diff}, "\n"))
-	return slices.ContainsFunc(r.refutations, func(refutation string) bool {
-		return normalised(refutation) == normalised(r.result.Text) || slices.ContainsFunc(sentenceEnd.Split(refutation, 500), func(sentence string) bool {
-			sentence = normalised(sentence)
-			return len(sentence) >= minPrivateSentence && strings.Contains(all, sentence) && !strings.Contains(given, sentence)
-		})
-	})
 }

@@ -51,9 +51,15 @@ func (r *run) setting(p *prompt, role job.Role, skills []job.Skill) {
 	} else {
 		p.say("The checkout is read-only. To try something out, copy what you need into $TMPDIR.")
 	}
+	if r.Fix != nil && r.Fix.Setup != nil && role == job.Main {
+		p.say("The dependencies have been fetched with %q.", r.Fix.Setup.Command)
+	}
 	p.say("There is no network, so dependencies cannot be installed. Files kept in Git LFS are there as pointers only.")
 	if r.change.Submodules > 0 {
 		p.say("The repository has %s, which were not fetched.", text.Count(r.change.Submodules, "submodule"))
+	}
+	if r.Action == request.SecurityAudit {
+		r.auditTerms(p, role)
 	}
 	p.skills(skills)
 	if guidance := r.bench.Guidance(role); guidance != "" {

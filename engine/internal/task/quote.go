@@ -21,6 +21,9 @@ func (p *prompt) say(format string, args ...any) { fmt.Fprintf(p, format+"\n\n",
 func (p *prompt) skills(skills []job.Skill) {
 	for _, skill := range skills {
 		p.say("# Skill: %s\n\n%s", skill.Name, strings.TrimSpace(skill.Text))
+		if len(skill.Files) > 0 {
+			p.say("That skill's files are in %s/%s.", job.SkillsPath, skill.Folder())
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -19,6 +20,12 @@ type Bench interface {
 	// Collect returns how the main model has changed the checkout, unvalidated.
 	Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error)
 	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
+	// Report returns the files that an audit has written, unvalidated.
+	Report() (job.Report, error)
+	// Validate runs a skill's validators on a report.
+	Validate(ctx context.Context, skill job.Skill, report job.Report) error
+	// Secretless fails if a text holds a token or key.
+	Secretless(ctx context.Context, text string) error
 	// Guidance is the operator's for a role, and may be empty.
 	Guidance(role job.Role) string
 	// Note adds a line to the job's private display.
@@ -64,6 +71,11 @@ func Run(ctx context.Context, j job.Job, change *source.Change, bench Bench) (_ 
 	if r.diff, _, err = change.Diff(ctx, j.Limits.DiffBytes); err != nil {
 		return job.Result{}, err
 	}
+	if j.Action == request.SecurityAudit {
+		if err := proveValidators(ctx, r); err != nil {
+			return job.Result{}, err
+		}
+	}
 	rule := stopping{maxRounds: j.Limits.MaxRounds, critic: j.Critic}
 	for l := firstRound(); ; {
 		var g grade
@@ -76,7 +88,7 @@ func Run(ctx context.Context, j job.Job, change *source.Change, bench Bench) (_ 
 		case verification, fullReview:
 			g, err = r.criticise(ctx, l)
 		default:
-			return r.finish(l)
+			return r.finish(ctx, l)
 		}
 		if err != nil {
 			return job.Result{}, err
@@ -116,6 +128,11 @@ func (r *run) propose(ctx context.Context, round int) (_ grade, err error) {
 	if r.result, err = r.action.read(ctx, r, public); err != nil {
 		return 0, err
 	}
+	if r.Critic != nil { // otherwise publishing finds it, and the result is kept
+		if err := r.bench.Secretless(ctx, refutation+r.result.Written()); err != nil {
+			return 0, err
+		}
+	}
 	return r.check(ctx)
 }
 
@@ -140,7 +157,7 @@ func (r *run) check(ctx context.Context) (g grade, err error) {
 	return g, nil
 }
 
-func (r *run) finish(l loop) (job.Result, error) {
+func (r *run) finish(ctx context.Context, l loop) (job.Result, error) {
 	result := r.result
 	switch l.next {
 	case checksUnmet:
@@ -158,8 +175,8 @@ func (r *run) finish(l loop) (job.Result, error) {
 		}
 		result.Caveats = append(result.Caveats, fmt.Sprintf("The critic had not accepted this after %s, the most that it gets, and still reported %s.", text.Count(l.round, "round"), left))
 	}
-	if r.repeatsPrivateText() {
-		return job.Result{}, job.Fail(job.PrivateInAnswer, "the result holds a copy of a refutation")
+	if err := r.keepPrivate(ctx); err != nil {
+		return job.Result{}, err
 	}
 	result.Commit, result.Verdicts, result.Caveats = r.change.Head, r.verdicts, append([]string{}, result.Caveats...)
 	if result.Patch == nil {

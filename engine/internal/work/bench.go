@@ -7,6 +7,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/task"
 )
 
@@ -21,12 +22,19 @@ func (b bench) Guidance(role job.Role) string { return b.runner.Policies.Guidanc
 
 func (b bench) Note(kind, text string) { b.runner.Journal.Note(b.job.ID, kind, text) }
 
+func (b bench) Secretless(ctx context.Context, text string) error {
+	return job.Secretless(text, b.runner.Secrets(ctx))
+}
+
 // Ask retries a call that cost nothing if an earlier one of the job did. The
 // job could not go back to the queue without losing that.
 func (b bench) Ask(ctx context.Context, q task.Question) ([]byte, error) {
-	call := executor.Call{Model: b.job.Main, Prompt: q.Prompt, Schema: q.Schema, Resume: q.Resume, Candidate: q.Candidate}
+	call := executor.Call{Model: b.job.Main, Prompt: q.Prompt, Schema: q.Schema, Resume: q.Resume, Candidate: q.Candidate, Skills: b.job.Skills}
+	if b.job.Action == request.SecurityAudit {
+		call.Report = map[job.Role]executor.Access{job.Main: executor.Writes, job.CriticRole: executor.Reads}[q.Role]
+	}
 	if q.Role == job.CriticRole {
-		call.Model = b.job.Critic.Model
+		call.Model, call.Skills, call.Frozen = b.job.Critic.Model, b.job.Critic.Skills, true
 	}
 	if b.job.Critic != nil || b.job.Fix != nil { // otherwise there is one round
 		call.Conversation = string(q.Role)

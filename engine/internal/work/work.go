@@ -29,11 +29,14 @@ type Runner struct {
 	Policies  *policy.Registry
 	Transport http.RoundTripper
 	Log       *slog.Logger
+	Reports   string // the folder that keeps the audits'
 
 	// GitToken returns the token with which mirrors are fetched.
 	GitToken func(context.Context) (string, error)
 	// Upstream returns a provider's endpoint with its current key.
 	Upstream func(context.Context, modelapi.Provider) (broker.Upstream, error)
+	// Secrets returns those that must not pass from one model to the other.
+	Secrets func(context.Context) []string
 	// Room fails while the disk is too full to take a job.
 	Room func() error
 }
@@ -76,7 +79,14 @@ func (r *Runner) run(ctx context.Context, j job.Job, repository request.Reposito
 			r.Log.Warn("a workspace was not removed", "job", j.ID, "cause", err)
 		}
 	}()
-	result, err := task.Run(ctx, j, change, bench{workspace, r, j})
+	b := bench{workspace, r, j}
+	if err := b.setUp(ctx); err != nil {
+		return err
+	}
+	result, err := task.Run(ctx, j, change, b)
+	if j.Action == request.SecurityAudit {
+		r.keepReport(j, workspace, err == nil)
+	}
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,43 @@
+package broker
+
+import (
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Tunnel is an HTTPS proxy that reaches some hosts and no others. It holds
+// no key, and cannot read what it carries.
+type Tunnel struct {
+	Hosts []string // each as host:port, in small letters
+	// Refused is told what else was asked for.
+	Refused func(target string)
+}
+
+func (t Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method != http.MethodConnect || !slices.Contains(t.Hosts, strings.ToLower(r.Host)) {
+		t.Refused(r.Method + " " + r.Host)
+		http.Error(w, "only HTTPS to the repository's allow_hosts is forwarded", http.StatusForbidden)
+		return
+	}
+	far, err := (&net.Dialer{Timeout: 30 * time.Second}).DialContext(r.Context(), "tcp", r.Host)
+	if err != nil {
+		http.Error(w, "the host cannot be reached", http.StatusBadGateway)
+		return
+	}
+	defer far.Close()
+	near, early, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return
+	}
+	defer near.Close()
+	_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
+	go func() { // either side's end ends both
+		_, _ = io.Copy(far, early)
+		far.Close()
+	}()
+	_, _ = io.Copy(near, far)
+}

@@ -1,0 +1,36 @@
+package work
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+// setUp fetches a fix's dependencies, before any model has touched a file.
+func (b bench) setUp(ctx context.Context) error {
+	terms := b.job.Fix
+	if terms == nil {
+		return nil
+	}
+	for _, check := range terms.Checks { // no revision could mend that
+		if err := b.runner.Executor.HasProgram(ctx, check.Command[0]); err != nil {
+			return job.Fail(job.SetupFailed, "the check %s: %w", check.ID, err)
+		}
+	}
+	if terms.Setup == nil {
+		return nil
+	}
+	b.Note("check", "setup: "+strings.Join(terms.Setup.Command, " "))
+	outcome, err := b.Setup(ctx, *terms.Setup, broker.Tunnel{Hosts: terms.AllowHosts, Refused: func(target string) {
+		b.Note("notice", "setup was refused "+text.Line(target, 300)+"; it may use HTTPS to allow_hosts alone")
+	}})
+	if err != nil || outcome.Failure == "" {
+		return err
+	}
+	b.Note("check_failed", fmt.Sprintf("setup failed: %s\n%s", outcome.Failure, outcome.Output))
+	return job.Fail(job.SetupFailed, "%s; `minion jobs tail %s` has its output", outcome.Failure, b.job.ID)
+}

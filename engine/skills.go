@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/skill"
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// A Skill is a source of instructions that the configuration names.
+type Skill struct {
+	Source    string `json:"source"`
+	Installed bool   `json:"installed"`
+	// Commit is the one that was installed, if the source is a repository.
+	Commit string `json:"commit,omitempty"`
+}
+
+// Skills lists the skills of the configuration, defaults included.
+func (e *Engine) Skills() []Skill {
+	sources := slices.Clone(e.config.AlwaysOnSkills)
+	for _, name := range slices.Sorted(maps.Keys(e.config.Commands)) {
+		sources = append(sources, e.config.Commands[name].Skills...)
+	}
+	all := []Skill{}
+	for i, source := range sources {
+		if found, err := e.config.Skills().Load(source); !slices.Contains(sources[:i], source) {
+			all = append(all, Skill{source, err == nil, found.Commit})
+		}
+	}
+	return all
+}
+
+// InstallSkills fetches the newest copy of each of Skills, for jobs that are
+// accepted from now on. One that fails keeps its old copy, and stops no other.
+func (e *Engine) InstallSkills(ctx context.Context) error {
+	if err := e.ownStateDir(); err != nil {
+		return err
+	}
+	var failures []error
+	for _, s := range e.Skills() {
+		if strings.HasPrefix(s.Source, skill.Builtin) {
+			continue
+		}
+		if _, err := e.config.Skills().Install(ctx, s.Source); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", s.Source, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// skillsOf returns a command's skills, or why the command is unavailable.
+func skillsOf(c *config.Config, command config.Command) ([]job.Skill, error) {
+	audits := command.Action == request.SecurityAudit
+	if audits && c.Main.Provider != modelapi.Codex {
+		return nil, errors.New(`it needs main = "codex"`)
+	}
+	skills, err := c.Skills().For(command.Action, c.AlwaysOnSkills, command.Skills)
+	if err == nil && audits && !slices.ContainsFunc(skills, job.Skill.Audits) {
+		return nil, fmt.Errorf("none of its skills has the audit's validators, %s and %s", job.Validators[0].Script, job.Validators[1].Script)
+	}
+	return skills, err
+}
+
+// skillWarnings names the commands that are unavailable, and the always-on skills that are left out.
+func skillWarnings(c *config.Config) (warnings []string) {
+	for _, source := range c.AlwaysOnSkills {
+		if _, err := c.Skills().Load(source); err != nil && !skill.Optional(source) {
+			warnings = append(warnings, fmt.Sprintf("jobs run without %s, which %v", source, err))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
+		if _, err := skillsOf(c, c.Commands[name]); err != nil && slices.ContainsFunc(c.Repositories, func(r config.Repository) bool { return r.Commands[name] != "" }) {
+			warnings = append(warnings, fmt.Sprintf("%s is unavailable: %v", name, err))
+		}
+	}
+	return warnings
+}
