@@ -78,7 +78,7 @@ func TestSecurityAudit(t *testing.T) {
 	w := auditWorld(t, modelapi.Codex)
 	w.configure("", `adversarial = "claude"`)
 	w.play(model.Script{
-		Run: []string{writeReport + "echo Private prose. >>REPORT.md"}, Say: "Private prose.",
+		Run: []string{writeReport + "echo Private prose. >>REPORT.md"}, Say: "Private prose.", Delegate: "Hunt.",
 		Verdicts: []model.Script{{Run: []string{"tail -1 /report/REPORT.md; touch /report/x 2>/dev/null || echo kept=$((1+1))"}}},
 	})
 	w.once()
@@ -86,7 +86,8 @@ func TestSecurityAudit(t *testing.T) {
 	reply := w.Hub.Posts(w.Issue, w.Bot, hub.Comment)[0].Body
 	expect.Contains(t, reply, "1 confirmed, 1 in need of validation, 1 rejected", "**Unconfirmed:**", "`cart.go:")
 	expect.Lacks(t, reply, "Private prose")
-	expect.Contains(t, w.read("model.jsonl"), "source=2", "kept=2")
+	expect.Contains(t, w.read("model.jsonl"), "source=2", "kept=2", "The sub-agent has finished.")
+	expect.Equal(t, "tokens", w.job("1").TotalTokens, int64(len(w.modelRequests()))*model.Usage.Total())
 	kept := w.keptReports()
 	files, err := os.ReadDir(kept[0])
 	expect.NoError(t, err)

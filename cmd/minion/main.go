@@ -89,7 +89,7 @@ func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "minion",
 		Short: "Answer commands on GitHub with an AI CLI in a sandbox",
-		Long: "minion answers `@bot review` on GitHub with the Codex or Claude CLI, run in a sandbox\nthat holds no secret. " +
+		Long: "minion answers `@bot review`, `fix` and `audit` on GitHub with the Codex or Claude CLI, run in a\nsandbox that holds no secret. " +
 			"Start with `minion demo`, which needs no account.",
 		Version: currentVersion().Version, SilenceErrors: true, SilenceUsage: true,
 	}

@@ -107,9 +107,9 @@ func (r *Request) offer(tools parts) {
 
 // A ToolCall asks the CLI to use one of its tools.
 type ToolCall struct {
-	ID, Name string
-	Input    string // a JSON object, unless Freeform
-	Freeform bool
+	ID, Name, Namespace string
+	Input               string // a JSON object, unless Freeform
+	Freeform            bool
 }
 
 // codeModeShell runs a command to its end from Codex's JavaScript tool.
@@ -134,6 +134,15 @@ func (r Request) Shell(id, command string) (*ToolCall, error) {
 		return &ToolCall{ID: id, Name: "exec", Input: fmt.Sprintf(codeModeShell, quoted), Freeform: true}, nil
 	}
 	return nil, errors.New("the CLI offers no tool that runs a command")
+}
+
+// Delegate builds the two calls with which Codex starts a sub-agent and waits for it.
+func Delegate(task string) [2]ToolCall {
+	quoted, _ := json.Marshal(task) // a string always encodes
+	return [2]ToolCall{
+		{Namespace: "collaboration", Name: "spawn_agent", Input: fmt.Sprintf(`{"task_name":"helper","fork_turns":"none","message":%s}`, quoted)},
+		{Namespace: "collaboration", Name: "wait_agent", Input: `{"timeout_ms":120000}`},
+	}
 }
 
 // Answer builds the reply that gives document as the final answer.

@@ -19,6 +19,7 @@ type item struct {
 	Encrypted string     `json:"encrypted_content,omitempty"`
 	CallID    string     `json:"call_id,omitempty"`
 	Name      string     `json:"name,omitempty"`
+	Namespace string     `json:"namespace,omitempty"`
 	Arguments string     `json:"arguments,omitempty"`
 	Input     string     `json:"input,omitempty"`
 }
@@ -51,7 +52,7 @@ func responsesEvents(model string, reply Reply) (json.RawMessage, []event) {
 	if call := reply.Call; call != nil && call.Freeform {
 		finish(item{Type: "custom_tool_call", ID: "ctc_" + reply.ID, CallID: call.ID, Name: call.Name, Input: call.Input})
 	} else if call != nil {
-		finish(item{Type: "function_call", ID: "fc_" + reply.ID, CallID: call.ID, Name: call.Name, Arguments: call.Input})
+		finish(item{Type: "function_call", ID: "fc_" + reply.ID, CallID: call.ID, Name: call.Name, Namespace: call.Namespace, Arguments: call.Input})
 	}
 	if u := reply.Usage; u != nil {
 		done.Usage = &WireUsage{

@@ -26,7 +26,8 @@ var (
 			system temperature thinking tool_choice tools`,
 	}
 	knownKinds = map[modelapi.Provider]string{
-		modelapi.Codex: `additional_tools compaction custom custom_tool_call custom_tool_call_output function function_call
+		modelapi.Codex: `additional_tools agent_message compaction custom custom_tool_call custom_tool_call_output
+			encrypted_content function function_call
 			function_call_output grammar input_image input_text json_schema message namespace output_text reasoning
 			reasoning_text refusal summary_text text tool_search tool_search_call tool_search_output`,
 		modelapi.Claude: `adaptive any auto base64 clear_thinking_20251015 clear_tool_uses_20250919 custom direct disabled

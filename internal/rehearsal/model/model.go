@@ -82,6 +82,10 @@ func (m *Model) infer(w http.ResponseWriter, r *http.Request, provider modelapi.
 			return err
 		}
 	}
+	if r.Header.Get("X-Openai-Subagent") != "" {
+		request.Respond(w, modelapi.Reply{ID: "delegated", Text: "The sub-agent has finished.", Usage: new(Usage)})
+		return nil
+	}
 	c, err := m.follow(r.Header.Get("Session-Id")+r.Header.Get("X-Claude-Code-Session-Id"), request)
 	if err != nil {
 		return err
@@ -179,6 +183,9 @@ func (c conversation) reply(request modelapi.Request) (reply modelapi.Reply, err
 		reply = modelapi.Reply{ID: id, Reasoning: c.script.Think, Text: c.script.Remark}
 		reply.Call, err = request.Shell(fmt.Sprint(c.callPrefix(), c.done+1), "cd "+c.checkout+"; "+c.script.Run[c.done])
 		usage.Input = cmp.Or(c.script.InputTokens, usage.Input)
+	case c.script.Delegate != "" && c.done < len(c.script.Run)+2:
+		reply = modelapi.Reply{ID: id, Call: new(modelapi.Delegate(c.script.Delegate)[c.done-len(c.script.Run)])}
+		reply.Call.ID = fmt.Sprint(c.callPrefix(), c.done+1)
 	default:
 		reply = request.Answer("answer_"+id, c.script.answer(request.Schema))
 	}

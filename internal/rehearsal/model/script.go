@@ -26,6 +26,9 @@ type Script struct {
 	// Answer, if set, is given as it is, valid or not.
 	Answer *string `json:"answer,omitempty"`
 
+	// Delegate is a task for a sub-agent of Codex, which is started after the commands.
+	Delegate string `json:"delegate,omitempty"`
+
 	// Refutations is the private part of an answer that a critic will read.
 	Refutations string `json:"refutations,omitempty"`
 	// Revisions are the scripts of the second and later rounds; the last is repeated.
