@@ -141,6 +141,7 @@ func TestUnsafeForkIsFoundBeforeTheModelIsPaid(t *testing.T) {
 		"they are enabled":       {func(w *world) { w.Fork.Actions = true }, true},
 		"send secrets":           {func(w *world) { private(w); w.Repository.Roles[w.Bot], w.Repository.ForksGetSecrets = "admin", true }, true},
 		"bypass ruleset 1":       {func(w *world) { w.Repository.Rulesets = []hub.Ruleset{{Enforcement: "active", Bypass: "always"}} }, true},
+		"is archived":            {func(w *world) { w.Fork.Archived = true }, true},
 		"does not state it":      {func(w *world) { w.Fork.Rulesets = []hub.Ruleset{{Enforcement: "active"}} }, false},
 		"assume_fork_safe":       {private, false},
 	} {
@@ -161,6 +162,15 @@ func TestUnsafeForkIsFoundBeforeTheModelIsPaid(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPushThatIsBoundToFailIsFoundFirst(t *testing.T) {
+	w := newWorld(t)
+	w.commitToMain(git.Text(".github/workflows/ci.yml", "on: push\n"))
+	w.askFix()
+	w.once()
+	expect.Contains(t, w.job("1").Reason+w.job("1").Cause, "unsafe_fork", "lacks the workflow files")
+	expect.Equal(t, "calls", w.calls(), 0)
 }
 
 func TestFixIsClearedAgainBeforeThePush(t *testing.T) {

@@ -124,3 +124,12 @@ func TestSecurityAuditNeedsCodex(t *testing.T) {
 	expect.Contains(t, w.once().stderr.String(), "security-audit is unavailable: it needs main")
 	w.expectJobs()
 }
+
+func TestDemoOfEachAudit(t *testing.T) {
+	for action, want := range map[string]string{"audit": "it has audited nothing", "security-audit": "1 in need of validation"} {
+		t.Run(action, func(t *testing.T) {
+			t.Parallel()
+			expect.Contains(t, start(t, asOrdinaryUser(t, command(t, "demo", "--action", action))).wait(0).stdout.String(), "Examined ", want)
+		})
+	}
+}

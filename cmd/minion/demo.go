@@ -29,19 +29,22 @@ func demoCommand() *cobra.Command {
 		RunE: verb(func([]string) error {
 			at := slices.IndexFunc(rehearsal.Scenes, func(s rehearsal.Scene) bool { return s.Command == action })
 			if at < 0 {
-				return usageError{fmt.Errorf("--action cannot be %q; choose review, fix or audit", action)}
+				return usageError{fmt.Errorf("--action cannot be %q; choose review, fix, audit or security-audit", action)}
 			}
 			return demo(&stage, rehearsal.Scenes[at])
 		}),
 	}
 	stage.register(command)
-	command.Flags().StringVar(&action, "action", rehearsal.Scenes[0].Command, "the `command` to show: review, fix or audit")
+	command.Flags().StringVar(&action, "action", rehearsal.Scenes[0].Command, "the `command` to show: review, fix, audit or security-audit")
 	command.Flags().BoolVar(&stage.Live, "live", false, "use the real model, and pay for it with your key")
 	command.Flags().StringVar(&stage.LiveKeyFile, "key-file", "", "the `file` with the key for --live (default the environment)")
 	return command
 }
 
 func demo(stage *stageFlags, scene rehearsal.Scene) (err error) {
+	if stage.StandIn = scene.StandIn; scene.StandIn && (stage.Live || stage.provider != string(modelapi.Codex)) {
+		return usageError{errors.New("this demo uses Codex and a stand-in for the skill; leave out --provider and --live")}
+	}
 	if scene.Critic {
 		stage.critic = stage.provider
 	}
@@ -72,6 +75,9 @@ func demo(stage *stageFlags, scene rehearsal.Scene) (err error) {
 	}
 	defer r.Close()
 	e, err := engine.Load(r.Config, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
+	if err == nil && scene.StandIn {
+		err = e.InstallSkills(ctx)
+	}
 	if err != nil {
 		return err
 	}

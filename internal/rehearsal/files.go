@@ -104,6 +104,11 @@ type Tokens struct {
 }
 
 func (r *Rehearsal) writeFiles(o Options, startAt time.Time) error {
+	if o.StandIn {
+		if err := os.CopyFS(r.Dir, standIn); err != nil {
+			return err
+		}
+	}
 	manifest, err := json.MarshalIndent(Manifest{
 		r.APIURL, r.ModelURL, r.Config, r.Repository.FullName(), r.Bot.Login, r.Issue.Number, r.Pull.Number, r.Fork.Git.GitDir,
 		r.Model.Key, Tokens{r.Bot.Token, r.Writer.Token, r.Reader.Token, r.Stranger.Token},
@@ -124,6 +129,11 @@ func (r *Rehearsal) configuration(o Options, startAt time.Time) []byte {
 	if o.Critic != "" {
 		fmt.Fprintf(&out, "adversarial = %q\n", o.Critic)
 	}
+	actions := `["review", "fix", "audit", "security-audit"]`
+	if o.StandIn {
+		actions = `["security-audit"]`
+		out.WriteString("always_on_skills = []\ncommands.security-audit.skills = [\"standin/security-audit\"]\n")
+	}
 	fmt.Fprintf(&out, "\n[github]\napi_url = %q\ntoken_file = \"github-token\"\n", r.APIURL)
 	for _, p := range modelapi.Providers {
 		if o.Commands[p] == "" {
@@ -140,8 +150,8 @@ func (r *Rehearsal) configuration(o Options, startAt time.Time) []byte {
 			fmt.Fprintf(&out, "base_url = %q\napi_key_file = \"model-key\"\n", r.ModelURL)
 		}
 	}
-	fmt.Fprintf(&out, "\n[[repositories]]\nname = %q\nid = %d\nowner_id = %d\nactions = [\"review\", \"fix\", \"audit\", \"security-audit\"]\n",
-		r.Repository.FullName(), r.Repository.ID, r.Repository.Owner.ID)
+	fmt.Fprintf(&out, "\n[[repositories]]\nname = %q\nid = %d\nowner_id = %d\nactions = %s\n",
+		r.Repository.FullName(), r.Repository.ID, r.Repository.Owner.ID, actions)
 	if o.Checks != "" {
 		fmt.Fprintf(&out, "checks = %s\n", o.Checks)
 	}

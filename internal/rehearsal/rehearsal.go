@@ -37,6 +37,8 @@ type Options struct {
 	Script func() (model.Script, error)
 	// Checks is the repository's list of that name, in TOML; empty for none.
 	Checks string
+	// StandIn leaves only security-audit, with a local stand-in as its only skill. That has yet to be installed.
+	StandIn bool
 	// OnModelRequest, if set, is called before each answer, and may block.
 	OnModelRequest func(r *http.Request, body []byte)
 	// Live leaves the provider's address as it is, and takes the key from

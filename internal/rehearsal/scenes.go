@@ -1,6 +1,13 @@
 package rehearsal
 
-import "github.com/minion-appliance/minion/internal/rehearsal/model"
+import (
+	"embed"
+
+	"github.com/minion-appliance/minion/internal/rehearsal/model"
+)
+
+//go:embed standin
+var standIn embed.FS
 
 // A Scene is what the demo shows of one command.
 type Scene struct {
@@ -8,6 +15,7 @@ type Scene struct {
 	OnIssue bool
 	Critic  bool
 	Checks  string
+	StandIn bool
 	// Script is nil for the one that fits the pull request.
 	Script *model.Script
 }
@@ -18,6 +26,9 @@ var Scenes = []Scene{
 	{Command: "audit", OnIssue: true, Script: &model.Script{
 		Run: []string{"git ls-files | wc -l", "git grep -il 'how to run the tests' || echo nowhere"},
 		Say: "The model is scripted, so it has audited nothing. A real one would give its findings here, worst first, each with its place.",
+	}},
+	{Command: "security-audit", OnIssue: true, StandIn: true, Script: &model.Script{
+		Run: []string{"sh /opt/minion/skills/*/security-audit/write-report.sh"}, Delegate: "Check the report.",
 	}},
 	{
 		Command: "fix", OnIssue: true, Critic: true, Checks: `[{ id = "docs", command = ["grep", "go test", "TESTING.md"] }]`,

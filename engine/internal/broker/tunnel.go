@@ -4,8 +4,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -23,7 +26,14 @@ func (t Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "only HTTPS to the repository's allow_hosts is forwarded", http.StatusForbidden)
 		return
 	}
-	far, err := (&net.Dialer{Timeout: 30 * time.Second}).DialContext(r.Context(), "tcp", r.Host)
+	dialer := net.Dialer{Timeout: 30 * time.Second, Control: func(_, address string, _ syscall.RawConn) error {
+		if !t.mayResolveTo(address) {
+			t.Refused("the private address " + address)
+			return os.ErrPermission
+		}
+		return nil
+	}}
+	far, err := dialer.DialContext(r.Context(), "tcp", r.Host)
 	if err != nil {
 		http.Error(w, "the host cannot be reached", http.StatusBadGateway)
 		return
@@ -40,4 +50,14 @@ func (t Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		far.Close()
 	}()
 	_, _ = io.Copy(near, far)
+}
+
+// sharedRange is private in effect: carriers and overlay networks use it.
+var sharedRange = netip.MustParsePrefix("100.64.0.0/10")
+
+// mayResolveTo keeps whoever controls a name from pointing it into the host's network.
+func (t Tunnel) mayResolveTo(address string) bool {
+	parsed, _ := netip.ParseAddrPort(address) // the zero address is not global
+	ip := parsed.Addr().Unmap()
+	return slices.Contains(t.Hosts, address) || (ip.IsGlobalUnicast() && !ip.IsPrivate() && !sharedRange.Contains(ip))
 }

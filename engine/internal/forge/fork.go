@@ -35,8 +35,8 @@ func (r *Repo) Inspect(ctx context.Context, fork *Repo) (request.Fork, error) {
 	found := request.Fork{Repository: fork.Repository, ParentID: fork.parentID}
 	var failures []error
 	read := func(what string, unsafe func() (string, error)) {
-		s, err := request.Setting{What: what}, error(nil)
-		s.Unsafe, err = unsafe()
+		remedy, err := unsafe()
+		s := request.Setting{What: what, Unsafe: remedy}
 		refusal, refused := errors.AsType[*Error](err)
 		if errors.Is(err, errNotStated) || (refused && refusal.RetryAt.IsZero() && (refusal.Lasting() || refusal.Status == http.StatusForbidden)) {
 			s.Unreadable, err = err.Error(), nil

@@ -1,0 +1,1 @@
+require("./validate-findings.cjs");
