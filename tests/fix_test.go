@@ -166,6 +166,7 @@ func TestUnsafeForkIsFoundBeforeTheModelIsPaid(t *testing.T) {
 
 func TestPushThatIsBoundToFailIsFoundFirst(t *testing.T) {
 	w := newWorld(t)
+	w.Hub.Change(func() { w.Bot.Scopes = "repo" })
 	w.commitToMain(git.Text(".github/workflows/ci.yml", "on: push\n"))
 	w.askFix()
 	w.once()
