@@ -196,7 +196,7 @@ func (p *parts) checkPrograms(ctx context.Context, listed config.Repository) (st
 			return "", fmt.Errorf("%s: %w", check.ID, err)
 		}
 	}
-	return "their programs are in the sandbox", nil
+	return "their programs are in the sandbox; the repository's own scripts, and what they run, were not looked for", nil
 }
 
 func (p *parts) checkNode(ctx context.Context, _ config.Repository) (string, error) {

@@ -47,6 +47,9 @@ func (e *Engine) InstallSkills(ctx context.Context) error {
 	var failures []error
 	for _, s := range e.Skills() {
 		if strings.HasPrefix(s.Source, skill.Builtin) {
+			if _, err := e.config.Skills().Load(s.Source); err != nil {
+				failures = append(failures, fmt.Errorf("%s %w", s.Source, err))
+			}
 			continue
 		}
 		if _, err := e.config.Skills().Install(ctx, s.Source); err != nil {

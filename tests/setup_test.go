@@ -44,14 +44,14 @@ func TestSetupFetchesOnceAndEachGetsACopy(t *testing.T) {
 		w.configure("[[repositories]]", fmt.Sprintf("allow_hosts = [%q]\nsetup.command = [\"sh\", \"-c\", %q]\n"+
 			`checks = [{ id = "one", command = ["sh", "-c", %q] }, { id = "two", command = ["sh", "-c", %[3]q] }]`,
 			allowed, fmt.Sprintf(`mkdir deps $GOPATH; %s; %s | tee deps/package >$GOPATH/package; echo $HTTPS_PROXY >deps/proxy; touch litter; echo x >>go.mod`, forbidden, download), check))
-		w.play(model.Script{Run: []string{show + "; " + spoil + " && echo wrote=$((1+1)); HTTPS_PROXY=$(cat deps/proxy); " + download + "; echo more >>README.md"}})
+		w.play(model.Script{Run: []string{show + "; " + spoil + " && echo wrote=$((1+1)); HTTPS_PROXY=$(cat deps/proxy); " + download + "; echo other >.gitignore"}})
 		w.askFix()
 		w.once()
 
 		w.expectJobs("published")
 		pushed, _ := w.fixOutcome()
 		expect.Contains(t, w.outputs()[0], "has=genuine genuine", "wrote=2")
-		expect.Equal(t, "the change", w.git(w.Fork, "show", "--format=", "--name-only", pushed), "README.md")
+		expect.Equal(t, "the change", w.git(w.Fork, "show", "--format=", "--name-only", pushed), ".gitignore")
 		expect.Equal(t, "downloads", [2]int32{hits.Load(), strayHits.Load()}, [2]int32{1, 0})
 		expect.Contains(t, w.run("jobs", "tail", "1").stdout.String(), "setup was refused CONNECT 127.0.0.1")
 	})

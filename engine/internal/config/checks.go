@@ -34,13 +34,13 @@ func (l *loader) step(key, id string, f fileStep) job.Check {
 	return job.Check{ID: id, Command: f.Command, Dir: dir, Timeout: cmp.Or(f.Timeout, 10*time.Minute)}
 }
 
-var hostPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*(:\d{1,5})?$`)
+var hostPattern = regexp.MustCompile(`^([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(:\d{1,5})?$`)
 
 func (l *loader) hosts(key string, written []string) (all []string) {
 	for i, host := range written {
 		if host = strings.ToLower(strings.TrimSpace(host)); !hostPattern.MatchString(host) {
 			l.fail(element(key, i), "must be one host's whole name, with no scheme or *, and a port unless it is 443")
-		} else if !strings.Contains(host, ":") {
+		} else if !strings.Contains(host, ":") || strings.HasSuffix(host, "]") {
 			host += ":443"
 		}
 		all = append(all, host)

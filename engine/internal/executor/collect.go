@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -27,7 +28,10 @@ git read-tree HEAD
 # Git would pass over an edit within a submodule, and a .git in a tracked folder.
 git ls-files -s -z | sed -zn 's,^160000 [^\t]*\t,./,p' | xargs -0r sh -c 'test -z "$(find "$@" -mindepth 1 -print -quit)"' sh
 find . -mindepth 2 -name .git -prune -exec sh -c 'for p; do git check-ignore -q "${p%/*}" || exit; done' sh {} +
+# What setup fetched stays out, even if .gitignore has changed.
+if [ -d /fetched ]; then git -C /fetched` + source.CheckoutPath + ` ls-files -z --others --ignored --exclude-standard; fi >/tmp/fetched
 git -c core.protectNTFS=true -c core.protectHFS=true add --all
+git update-index -z --force-remove --stdin </tmp/fetched
 git diff-index --cached --raw -z --no-renames HEAD
 printf '\0'
 git diff-index --cached --raw --no-renames HEAD | while read -r _ mode _ id _; do
@@ -36,7 +40,7 @@ done | git cat-file --batch`
 
 func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error) {
 	spec := w.local.jail([]string{"sh", "-c", collectScript})
-	for _, m := range w.mounts {
+	for _, m := range slices.Concat(w.mounts, w.fetched) {
 		m.Writable = false
 		spec.Mounts = append(spec.Mounts, m)
 	}

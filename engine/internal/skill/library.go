@@ -118,9 +118,8 @@ func (l Library) Available(sources []string) (skills []job.Skill) {
 // For returns the main model's skills: the always-on ones, the action's own,
 // then the command's. It fails if the command needs one that is missing.
 func (l Library) For(action request.Action, alwaysOn, command []string) ([]job.Skill, error) {
-	required := slices.DeleteFunc(slices.Clone(command), Optional)
-	for _, source := range required {
-		if _, err := l.Load(source); err != nil {
+	for _, source := range command {
+		if _, err := l.Load(source); err != nil && !Optional(source) {
 			return nil, fmt.Errorf("%s %w", source, err)
 		}
 	}
@@ -128,7 +127,7 @@ func (l Library) For(action request.Action, alwaysOn, command []string) ([]job.S
 	switch {
 	case action == request.Review, action == request.Fix:
 		own = []string{Builtin + string(action)}
-	case action == request.Reply && len(required) == 0: // a command with skills of its own is not an audit
+	case slices.Contains(command, ponytail+"-audit"): // other commands that comment are no audits
 		own = []string{Builtin + "audit"}
 	}
 	return l.Available(slices.Concat(alwaysOn, own, command)), nil

@@ -49,6 +49,8 @@ func TestOnlyTheSecurityAuditNeedsADownload(t *testing.T) {
 		expect.NoError(t, err)
 		expect.Equal(t, "skills", [3]any{len(skills), skills[0].Name, skills[1].Name}, [3]any{2, "anti-prompt-injection", command})
 	}
+	own, _ := library.For(request.Reply, nil, nil)
+	expect.Equal(t, "skills of a command that names none", len(own), 0)
 	_, err := library.For(request.SecurityAudit, AlwaysOn, Defaults["security-audit"])
 	expect.Equal(t, "it is missing", errors.Is(err, ErrNotInstalled), true)
 }

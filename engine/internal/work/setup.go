@@ -26,7 +26,7 @@ func (b bench) setUp(ctx context.Context) error {
 	}
 	b.Note("check", "setup: "+strings.Join(terms.Setup.Command, " "))
 	outcome, err := b.Setup(ctx, *terms.Setup, broker.Tunnel{Hosts: terms.AllowHosts, Refused: func(target string) {
-		b.Note("notice", "setup was refused "+text.Line(target, 300)+"; it may use HTTPS to allow_hosts alone")
+		b.Note("notice", "setup was refused "+text.Line(target, 300)+"; if it needs HTTPS there, add that host and port to allow_hosts")
 	}})
 	if err != nil || outcome.Failure == "" {
 		return err
