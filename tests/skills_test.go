@@ -12,6 +12,7 @@ import (
 	"github.com/minion-appliance/minion/internal/expect"
 	"github.com/minion-appliance/minion/internal/git"
 	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/rehearsal"
 	"github.com/minion-appliance/minion/internal/rehearsal/hub"
 	"github.com/minion-appliance/minion/internal/rehearsal/model"
 )
@@ -54,6 +55,7 @@ func auditWorld(t *testing.T, p modelapi.Provider) *world {
 	skill, err := filepath.Abs("testdata/security-audit")
 	expect.NoError(t, err)
 	w.onlyCommand("security-audit", "security-audit", skill)
+	w.configure("[sandbox]", rehearsal.ShowNode())
 	w.run("skills", "install")
 	samples, _ := filepath.Glob("../engine/internal/audit/testdata/report/*")
 	files := []git.File{git.Text("cart.go", strings.Repeat("//\n", 10))}
@@ -129,7 +131,13 @@ func TestDemoOfEachAudit(t *testing.T) {
 	for action, want := range map[string]string{"audit": "it has audited nothing", "security-audit": "1 in need of validation"} {
 		t.Run(action, func(t *testing.T) {
 			t.Parallel()
-			expect.Contains(t, start(t, asOrdinaryUser(t, command(t, "demo", "--action", action))).wait(0).stdout.String(), "Examined ", want)
+			cmd := command(t, "demo", "--action", action)
+			if rehearsal.ShowNode() == "" {
+				cmd = asOrdinaryUser(t, cmd)
+			} else { // Node may be where only this user can see it
+				cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"))
+			}
+			expect.Contains(t, start(t, cmd).wait(0).stdout.String(), "Examined ", want)
 		})
 	}
 }

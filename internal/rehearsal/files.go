@@ -132,7 +132,7 @@ func (r *Rehearsal) configuration(o Options, startAt time.Time) []byte {
 	actions := `["review", "fix", "audit", "security-audit"]`
 	if o.StandIn {
 		actions = `["security-audit"]`
-		out.WriteString("always_on_skills = []\ncommands.security-audit.skills = [\"standin/security-audit\"]\n")
+		out.WriteString("always_on_skills = []\ncommands.security-audit.skills = [\"standin/security-audit\"]\n\n[sandbox]\n" + ShowNode())
 	}
 	fmt.Fprintf(&out, "\n[github]\napi_url = %q\ntoken_file = \"github-token\"\n", r.APIURL)
 	for _, p := range modelapi.Providers {
