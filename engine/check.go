@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/minion-appliance/minion/engine/internal/broker"
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/control"
 	"github.com/minion-appliance/minion/engine/internal/forge"
@@ -54,11 +53,11 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 	}
 	sandbox.ShareFiles()
 	// Its scratch files stay out of the state folder, which may be another user's.
-	p := &parts{config: e.config, workDir: os.TempDir(), policies: policy.NewRegistry(policyhooks.UserCacheDir(), nil)}
+	p := newParts(e.config, os.TempDir(), policy.NewRegistry(policyhooks.UserCacheDir(), nil))
 	defer p.policies.Close()
 	defer p.clean()
 	signedIn := []string{"github token"}
-	steps := slices.Concat([]step{{"state", nil, p.checkState}}, p.steps(), p.each(" endpoint", []string{" key"}, p.checkKey),
+	steps := slices.Concat([]step{{"state", nil, p.checkState}}, p.steps(), p.endpointSteps(),
 		[]step{{"token scopes", signedIn, p.checkScopes}, {"notifications", signedIn, p.checkNotifications}})
 	for _, listed := range e.config.Repositories {
 		about := func(name string, needs []string, run func(context.Context, config.Repository) (string, error)) {
@@ -122,16 +121,6 @@ func (p *parts) checkState(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return c.StateDir, p.room()
-}
-
-func (p *parts) checkKey(ctx context.Context, provider modelapi.Provider) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	upstream, err := p.upstream(ctx, provider)
-	if err == nil {
-		err = upstream.VerifyKey(ctx, broker.NewTransport())
-	}
-	return upstream.BaseURL + " accepts the key", err
 }
 
 func (p *parts) checkScopes(context.Context) (string, error) {

@@ -33,6 +33,8 @@ type Plan struct {
 	Actors []string
 	// Fork has the bot fork each repository and turn the fork's Actions off, and enables fix.
 	Fork bool
+	// Login has the provider use a saved login, and no key.
+	Login bool
 	// Provider is "codex" or "claude"; empty for Codex.
 	Provider string
 	// Each secret is a file to name, or else a value to save beside the
@@ -74,7 +76,7 @@ func Init(ctx context.Context, plan Plan) (string, error) {
 	if err != nil {
 		return "", setup(err)
 	}
-	draft := config.Draft{BotLogin: "unknown", StartAt: time.Now(), APIURL: cmp.Or(plan.APIURL, config.DefaultAPIURL), Main: provider, Fix: plan.Fork}
+	draft := config.Draft{BotLogin: "unknown", StartAt: time.Now(), APIURL: cmp.Or(plan.APIURL, config.DefaultAPIURL), Main: provider, Fix: plan.Fork, Login: plan.Login}
 	files := map[string]string{} // to be written
 	for _, secret := range []struct {
 		name, file, value string
@@ -111,7 +113,7 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 		return setup(fmt.Errorf("%q is not the URL of a GitHub API; for Enterprise Server give https://HOST/api/v3/", draft.APIURL))
 	}
 	if plan.KeyFile != "" {
-		if _, err := c.Providers[draft.Main].Key.Read(ctx); err != nil {
+		if _, err := c.Main.Account.Key.Read(ctx); err != nil {
 			return setup(err)
 		}
 	}

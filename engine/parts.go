@@ -8,10 +8,10 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
-	"github.com/minion-appliance/minion/engine/internal/broker"
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/forge"
@@ -41,6 +41,12 @@ type parts struct {
 	main, critic job.Model
 	approved     []job.Model
 	policies     *policy.Registry
+	accounts     accounts
+}
+
+func newParts(c *config.Config, workDir string, policies *policy.Registry) *parts {
+	policies.Blind = c.UsesLogin()
+	return &parts{config: c, workDir: workDir, policies: policies, accounts: newAccounts(c)}
 }
 
 // A step sets up or verifies one thing.
@@ -76,7 +82,7 @@ func (p *parts) each(name string, needs []string, run func(context.Context, mode
 func (p *parts) steps() []step {
 	return slices.Concat(
 		[]step{{"github token", nil, p.signIn}},
-		p.each(" key", nil, p.readKey),
+		p.accountSteps(),
 		[]step{{"policies", nil, p.loadPolicies}, {"git", nil, p.proveGit}, {"sandbox", nil, p.openExecutor}},
 		p.each(" cli", []string{"sandbox"}, p.findCLI),
 		[]step{{"secrets", []string{"sandbox"}, p.keepSecrets}},
@@ -90,7 +96,7 @@ func (e *Engine) start(ctx context.Context, policies *policy.Registry, patient b
 	for _, warning := range e.warnings() {
 		e.log.Warn(warning)
 	}
-	p := &parts{config: e.config, workDir: e.config.WorkDir, policies: policies}
+	p := newParts(e.config, e.config.WorkDir, policies)
 	defer p.clean()
 	for _, s := range p.steps() {
 		found, err := s.run(ctx)
@@ -149,11 +155,6 @@ func (p *parts) signIn(ctx context.Context) (_ string, err error) {
 	return fmt.Sprintf("%s (ID %d)", p.bot.Login, p.bot.ID), nil
 }
 
-func (p *parts) readKey(ctx context.Context, provider modelapi.Provider) (string, error) {
-	_, err := p.upstream(ctx, provider)
-	return "is set", err
-}
-
 func (p *parts) proveGit(ctx context.Context) (_ string, err error) {
 	if p.scratch, err = executor.Scratch(p.workDir); err != nil {
 		return "", fmt.Errorf("work_root: %w; choose a folder that this user can write", err)
@@ -193,24 +194,20 @@ func (p *parts) keepSecrets(ctx context.Context) (string, error) {
 }
 
 // chooseModels resolves every choice of model that is a provider's.
-func (p *parts) chooseModels(ctx context.Context, provider modelapi.Provider) (_ string, err error) {
-	listed := !p.config.Providers[provider].UnlistedModel
-	var catalogue agent.Catalogue
-	if listed {
-		if catalogue, err = p.executor.Models(ctx, provider); err != nil {
-			return "", err
-		}
-	}
+func (p *parts) chooseModels(ctx context.Context, provider modelapi.Provider) (string, error) {
+	catalogue := sync.OnceValues(func() (agent.Catalogue, error) { return p.executor.Models(ctx, provider) })
 	var chosen []string
 	var failures []error
 	choose := func(what string, role config.Role, into *job.Model) {
 		if role.Provider != provider {
 			return
 		}
-		if listed {
-			if role.Model, role.Effort, err = catalogue.Resolve(role.Model, role.Effort); err != nil {
-				failures = append(failures, fmt.Errorf("%s: %s: %w", p.config.File, what, err))
-			}
+		if role.Unlisted {
+			what += " (not checked against the catalogue)"
+		} else if listed, err := catalogue(); err != nil {
+			failures = []error{err}
+		} else if role.Model, role.Effort, err = listed.Resolve(role.Model, role.Effort); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %s: %w", p.config.File, what, err))
 		}
 		*into, chosen = job.Model{Provider: provider, Name: role.Model, Effort: role.Effort}, append(chosen, strings.TrimSpace(what+" "+role.Model+" "+role.Effort))
 	}
@@ -219,11 +216,9 @@ func (p *parts) chooseModels(ctx context.Context, provider modelapi.Provider) (_
 	if provider == p.config.Main.Provider {
 		p.approved = make([]job.Model, len(p.config.ApprovedModels))
 		for i, role := range p.config.ApprovedModels {
+			role.Unlisted = p.config.Main.Unlisted
 			choose("approved_models", role, &p.approved[i])
 		}
-	}
-	if !listed {
-		chosen = append(chosen, "not checked against the catalogue")
 	}
 	return strings.Join(chosen, ", "), errors.Join(failures...)
 }
@@ -244,7 +239,15 @@ func (p *parts) preflight(ctx context.Context, provider modelapi.Provider) (stri
 		model = p.critic
 	}
 	const ran = "a command ran in the sandbox"
-	innerOff, err := p.executor.Preflight(ctx, model, p.endpoint(provider), p.proof.Change)
+	uses := func(login bool) bool {
+		return slices.ContainsFunc(p.config.Accounts(), func(a config.Account) bool { return a.Provider == provider && a.Login == login })
+	}
+	if uses(true) {
+		if err := p.executor.PreflightLogin(ctx, model, p.proof.Change); err != nil || !uses(false) {
+			return ran + ", and saw neither the login nor the tunnel", err
+		}
+	}
+	innerOff, err := p.executor.Preflight(ctx, model, p.accounts.endpoint(p.config.Providers[provider].Defaults.Account), p.proof.Change)
 	switch {
 	case err != nil || innerOff == "":
 		return ran + ", inside the CLI's own", err
@@ -254,18 +257,6 @@ func (p *parts) preflight(ctx context.Context, provider modelapi.Provider) (stri
 	return "", caution{fmt.Errorf("%s, but the CLI's own second layer is off: %s", ran, innerOff)}
 }
 
-func (p *parts) endpoint(provider modelapi.Provider) broker.Upstream {
-	settings := p.config.Providers[provider]
-	return broker.Upstream{Provider: provider, BaseURL: settings.BaseURL, AllowFields: settings.AllowFields, AllowKinds: settings.AllowKinds}
-}
-
-// upstream reads the key anew, so that replacing its file mends waiting jobs.
-func (p *parts) upstream(ctx context.Context, provider modelapi.Provider) (_ broker.Upstream, err error) {
-	upstream := p.endpoint(provider)
-	upstream.Key, err = p.config.Providers[provider].Key.Read(ctx)
-	return upstream, err
-}
-
 // secrets returns those that are set. Anything short is a placeholder for an
 // endpoint that takes no key, such as "ollama".
 func (p *parts) secrets(ctx context.Context) (secrets []string) {
@@ -273,10 +264,7 @@ func (p *parts) secrets(ctx context.Context) (secrets []string) {
 		token, _ := p.hub.Token(ctx)
 		secrets = append(secrets, token)
 	}
-	for _, provider := range modelapi.Providers {
-		upstream, _ := p.upstream(ctx, provider)
-		secrets = append(secrets, upstream.Key)
-	}
+	secrets = append(secrets, p.accounts.secrets(ctx)...)
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < 12 })
 }
 

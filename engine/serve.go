@@ -166,7 +166,7 @@ func (e *Engine) wire(parts *parts, jobs *journal.Journal, cursors *intake.Curso
 	publisher := &publish.Publisher{Gate: guard, Mirrors: mirrors, Journal: jobs, Secrets: parts.secrets, Render: parts.policies.Reply}
 	runner := &work.Runner{
 		Journal: jobs, Executor: parts.executor, Policies: parts.policies, Log: e.log, Transport: broker.NewTransport(),
-		Mirrors: mirrors, GitToken: parts.hub.Token, Upstream: parts.upstream, Room: parts.room, Secrets: parts.secrets, Reports: filepath.Join(c.StateDir, "audits"),
+		Mirrors: mirrors, GitToken: parts.hub.Token, Account: parts.accounts.open, Room: parts.room, Secrets: parts.secrets, Reports: filepath.Join(c.StateDir, "audits"),
 	}
 	admission := admission{config: c, main: parts.main, critic: parts.critic, bot: parts.bot.Account, approved: parts.approved, journal: jobs, policies: parts.policies}
 	return &intake.Intake{Cursors: cursors, Gate: guard, Journal: jobs, Log: e.log, Admit: admission.admit},

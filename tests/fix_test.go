@@ -164,6 +164,26 @@ func TestUnsafeForkIsFoundBeforeTheModelIsPaid(t *testing.T) {
 	}
 }
 
+func TestRulesetOfTheNetworksRootCounts(t *testing.T) {
+	w := newWorld(t)
+	root, err := w.Hub.AddRepository(t.Context(), 900, w.Repository.Owner, "root")
+	expect.NoError(t, err)
+	w.Hub.Change(func() {
+		w.Repository.Parent, root.Rulesets = root, []hub.Ruleset{{Enforcement: "active", Bypass: "always"}}
+	})
+	expect.Contains(t, w.start("check").wait(2).stdout.String(), "the push rulesets of acme/root")
+}
+
+func TestReplyNamesABranchThatWasPushed(t *testing.T) {
+	w := newWorld(t)
+	w.play(edit)
+	w.Hub.Inject(hub.Fault{Match: "^POST .*/issues/1/comments$", Times: 1, Status: http.StatusBadRequest})
+	w.askFix()
+	w.once()
+	pushed, reply := w.fixOutcome()
+	expect.Contains(t, reply, " failure -->", pushed+" had been pushed to `minion/fix-1-")
+}
+
 func TestPushThatIsBoundToFailIsFoundFirst(t *testing.T) {
 	w := newWorld(t)
 	w.Hub.Change(func() { w.Bot.Scopes = "repo" })
@@ -262,9 +282,12 @@ func TestCheckConfirmsThatProgramsExist(t *testing.T) {
 
 func TestInitMakesTheFork(t *testing.T) {
 	w := newWorld(t)
-	w.Hub.Change(func() { w.Fork.Name, w.Fork.Parent = "other", nil })
 	w.Config = t.TempDir() + "/minion.toml"
-	w.run("init", "--api-url", w.APIURL, "--token-file", w.Dir+"/github-token", "--key-file", w.Dir+"/model-key", "--repo", "acme/widgets", "--fork")
+	args := []string{"init", "--api-url", w.APIURL, "--token-file", w.Dir + "/github-token", "--key-file", w.Dir + "/model-key", "--repo", "acme/widgets", "--fork"}
+	w.Hub.Change(func() { w.Fork.Name = "other" })
+	expect.Contains(t, w.start(args...).wait(2).stderr.String(), "must have the repository's own name")
+	w.Hub.Change(func() { w.Fork.Parent = nil })
+	w.run(args...)
 	w.adopt(w.Config)
 	expect.Contains(t, w.run("check").stdout.String(), "minion-bot/widgets is safe to push to")
 }

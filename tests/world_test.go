@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -32,7 +33,8 @@ const (
 
 // A world is a rehearsal with one minion to run against it.
 type world struct {
-	goPolicies bool // it needs plainBinary
+	goPolicies bool     // it needs plainBinary
+	env        []string // is added to minion's
 	*rehearsal.Rehearsal
 	t        *testing.T
 	provider modelapi.Provider
@@ -189,11 +191,17 @@ func (w *world) write(name, content string) {
 
 func (w *world) start(args ...string) *process {
 	w.t.Helper()
+	return start(w.t, w.command(args...))
+}
+
+func (w *world) command(args ...string) *exec.Cmd {
+	w.t.Helper()
 	cmd := command(w.t, append(args, "--config", w.Config)...)
+	cmd.Env = append(cmd.Env, w.env...)
 	if w.goPolicies {
 		cmd.Path = plainBinary
 	}
-	return start(w.t, cmd)
+	return cmd
 }
 
 // run runs a verb that must succeed.

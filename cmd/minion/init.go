@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,9 @@ func initCommand(g *globals) *cobra.Command {
 				return err
 			}
 			next := "minion check"
+			if plan.Login {
+				next = "minion login " + cmp.Or(plan.Provider, string(modelapi.Codex))
+			}
 			if g.config != "" {
 				next += " --config " + g.config
 			}
@@ -49,6 +53,8 @@ func initCommand(g *globals) *cobra.Command {
 	flags.StringVar(&plan.Provider, "provider", "", "`codex` or claude (default codex)")
 	flags.StringVar(&plan.TokenFile, "token-file", "", "the `file` with the bot's GitHub token (default $GH_TOKEN, or gh's login)")
 	flags.StringVar(&plan.KeyFile, "key-file", "", "the `file` with the provider's API key (default the environment)")
+	flags.BoolVar(&plan.Login, "login", false, "use a subscription's login, and no API key")
+	command.MarkFlagsMutuallyExclusive("login", "key-file")
 	flags.StringVar(&plan.APIURL, "api-url", "", "the `URL` of GitHub's API, for Enterprise Server")
 	flags.StringVar(&plan.BotLogin, "bot", "", "fail unless the token is this `login`'s")
 	return command
@@ -93,8 +99,11 @@ func interview(plan *engine.Plan) error {
 	if plan.TokenFile == "" {
 		plan.Token = ask("The bot account's GitHub token (classic, scope repo; empty for $GH_TOKEN or gh)", true)
 	}
-	if plan.KeyFile == "" {
-		plan.Key = ask("The provider's API key (empty to take it from the environment)", true)
+	if plan.KeyFile == "" && !plan.Login {
+		plan.Key = ask("The provider's API key (empty to take it from the environment; \"login\" for a subscription)", true)
+		if plan.Key == "login" {
+			plan.Key, plan.Login = "", true
+		}
 	}
 	if failed != nil {
 		return fmt.Errorf("the questions were not answered (%w), so nothing was written", failed)

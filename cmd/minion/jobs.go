@@ -77,6 +77,9 @@ func (c jobsCall) show(ctx context.Context) error {
 	fmt.Fprintln(out, out.paint(bold, fmt.Sprintf("Job %s: %s of %s#%d", j.ID, j.Command, j.Repository, j.Thread)))
 	tokens := fmt.Sprintf("%d (%d input, %d cached, %d written to the cache, %d output)",
 		j.TotalTokens, j.Usage.Input, j.Usage.CacheRead, j.Usage.CacheCreation, j.Usage.Output)
+	if j.Usage.Reported {
+		tokens += "; CLI-reported"
+	}
 	if j.Usage.Incomplete {
 		tokens += "; incomplete"
 	}

@@ -8,11 +8,20 @@ type Usage struct {
 	Output        int64 `json:"output_tokens"` // reasoning included
 	// Incomplete says that a response gave no count, and an estimate stands in.
 	Incomplete bool `json:"incomplete"`
+	// Reported says that a count is a CLI's word, and was not measured by the broker.
+	Reported bool `json:"cli_reported"`
 }
 
 // Plus adds two counts.
 func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheCreation + v.CacheCreation, u.Output + v.Output, u.Incomplete || v.Incomplete}
+	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheCreation + v.CacheCreation, u.Output + v.Output, u.Incomplete || v.Incomplete, u.Reported || v.Reported}
+}
+
+// Since returns what was added to an earlier running total.
+func (u Usage) Since(earlier Usage) Usage {
+	u.Input, u.Output = max(0, u.Input-earlier.Input), max(0, u.Output-earlier.Output)
+	u.CacheRead, u.CacheCreation = max(0, u.CacheRead-earlier.CacheRead), max(0, u.CacheCreation-earlier.CacheCreation)
+	return u
 }
 
 // Total is the number of tokens of all kinds.

@@ -24,6 +24,7 @@ type UsageRow struct {
 // Flags of a UsageRow.
 const (
 	UsageIncomplete = 1 << iota // the counts hold an estimate, or the call has no recorded end
+	UsageReported               // they are a CLI's word
 )
 
 // A row's value is these numbers as varints, then these texts, each followed by a NUL.

@@ -26,6 +26,34 @@ type Run struct {
 	SubAgents bool
 	// Resume is the session to go on with, or empty.
 	Resume string
+	Access Access
+}
+
+// Access is how a CLI reaches its model.
+type Access int
+
+// The kinds of Access.
+const (
+	// Brokered sends plain requests to the broker, which adds the key.
+	Brokered Access = iota
+	// ByLogin uses the login in the CLI's folder, through a tunnel. The CLI's
+	// own sandbox is on, and hides both from commands.
+	ByLogin
+	// AsIfByLogin confines commands as ByLogin does, and is Brokered otherwise,
+	// so that a preflight can prove the confinement without a provider.
+	AsIfByLogin
+)
+
+// Login says how a CLI keeps and uses a subscription's login.
+type Login struct {
+	// Folder is the CLI's own, in a sandbox. File, within it, holds the login.
+	Folder, File string
+	// Tokens are the places of the secrets in that file's JSON.
+	Tokens []string
+	// Hosts are all that the CLI needs to reach, as host:port.
+	Hosts []string
+	// SignIn asks a person to log in, with no browser on this host.
+	SignIn Command
 }
 
 // A Command is how to start a CLI in a sandbox.
@@ -44,6 +72,8 @@ type CLI interface {
 	// Sessions is the folder that must outlive a call for it to be resumed. It
 	// holds transcripts, and nothing that the CLI takes as settings.
 	Sessions() string
+	// Login describes its saved login.
+	Login() Login
 	// NewStream reads the output of one Call.
 	NewStream() Stream
 	// ListModels asks for the catalogue without inference.
@@ -77,6 +107,11 @@ type Outcome struct {
 	Failure string
 	// BadAnswer says that the failure is the model's: it gave no answer that fits.
 	BadAnswer bool
+	// Usage is the CLI's count for the whole session so far, or nil if it gave none.
+	Usage *modelapi.Usage
+	// TurnedAway says that, by the CLI's account, the provider did no work: it
+	// refused the login, or is at a limit.
+	TurnedAway bool
 }
 
 // An Event is something to show while a call runs. Its text is the model's.

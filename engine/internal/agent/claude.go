@@ -6,14 +6,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
 
+const claudeHome = sandbox.Home + "/.claude"
+
 type claude struct{}
 
-func claudeCommand(stdin string, args ...string) Command {
+func claudeCommand(access Access, stdin string, args ...string) Command {
 	return Command{
 		// Safe mode alone still applies a project's settings, which can run
 		// commands; the empty list of sources is what keeps them out.
@@ -21,23 +26,41 @@ func claudeCommand(stdin string, args ...string) Command {
 			"--print", "--output-format", "stream-json", "--verbose",
 			"--safe-mode", "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands",
 		}, args...),
-		Env: []string{
-			"CLAUDE_CONFIG_DIR=" + sandbox.Home + "/.claude",
-			"ANTHROPIC_BASE_URL=http://" + sandbox.Address,
-			"ANTHROPIC_API_KEY=added-by-the-broker",
-			"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-			"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", // or "@path" in a description would inline that file
-			"CLAUDE_CODE_MAX_RETRIES=2",
-		},
+		Env:   claudeEnv(access),
 		Stdin: stdin,
 	}
 }
 
+func claudeEnv(access Access) []string {
+	env := []string{
+		"CLAUDE_CONFIG_DIR=" + claudeHome,
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", // or "@path" in a description would inline that file
+		"CLAUDE_CODE_MAX_RETRIES=2",
+	}
+	if access == ByLogin {
+		return append(env, "ENABLE_CLAUDEAI_MCP_SERVERS=false") // the account's connectors
+	}
+	return append(env, "ANTHROPIC_BASE_URL=http://"+sandbox.Address, "ANTHROPIC_API_KEY=added-by-the-broker")
+}
+
+func (claude) Login() Login {
+	return Login{
+		Folder: claudeHome, File: ".credentials.json", Tokens: []string{"claudeAiOauth.accessToken", "claudeAiOauth.refreshToken"},
+		Hosts:  []string{"api.anthropic.com:443", "platform.claude.com:443"},
+		SignIn: Command{Args: []string{"auth", "login"}, Env: claudeEnv(ByLogin)},
+	}
+}
+
 func (claude) Call(run Run, prompt string) Command {
+	var hidden string
+	if run.Access != Brokered {
+		run.InnerSandbox, hidden = true, strconv.Quote(claudeHome)
+	}
 	// Bash is the only tool, because the CLI's sandbox covers no other.
-	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q,%q]}}}`,
-		run.InnerSandbox, sandbox.Temp, cmp.Or(run.Writable, WorkDir))
-	command := claudeCommand(prompt, "--tools", "Bash", "--allowedTools", "Bash", "--permission-mode", "dontAsk",
+	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q,%q],"denyRead":[%s]}}}`,
+		run.InnerSandbox, sandbox.Temp, cmp.Or(run.Writable, WorkDir), hidden)
+	command := claudeCommand(run.Access, prompt, "--tools", "Bash", "--allowedTools", "Bash", "--permission-mode", "dontAsk",
 		"--settings", settings, "--model", run.Model, "--json-schema", string(run.Schema))
 	if run.Effort != "" {
 		command.Args = append(command.Args, "--effort", run.Effort)
@@ -48,10 +71,10 @@ func (claude) Call(run Run, prompt string) Command {
 	return command
 }
 
-func (claude) Sessions() string { return sandbox.Home + "/.claude/projects" }
+func (claude) Sessions() string { return claudeHome + "/projects" }
 
 func (claude) ListModels() Command {
-	return claudeCommand(`{"type":"control_request","request_id":"models","request":{"subtype":"initialize"}}`+"\n",
+	return claudeCommand(Brokered, `{"type":"control_request","request_id":"models","request":{"subtype":"initialize"}}`+"\n",
 		"--input-format", "stream-json", "--no-session-persistence")
 }
 
@@ -84,8 +107,9 @@ func (claude) ParseModels(output []byte) (Catalogue, error) {
 func (claude) NewStream() Stream { return &claudeStream{} }
 
 type claudeStream struct {
-	answerCall string // the ID of the tool call that carries the answer
-	outcome    *Outcome
+	answerCall      string // the ID of the tool call that carries the answer
+	refused, worked bool   // what the provider was seen to do
+	outcome         *Outcome
 }
 
 func (s *claudeStream) Outcome() *Outcome { return s.outcome }
@@ -98,6 +122,10 @@ type claudeLine struct {
 	IsError               bool            `json:"is_error"`
 	TerminalReason        string          `json:"terminal_reason"`
 	Answer                json.RawMessage `json:"structured_output"`
+	Error                 json.RawMessage // why a request failed, on a retry or on a message that the CLI made up
+	Status                int             `json:"error_status"`
+	FinalStatus           int             `json:"api_error_status"`
+	ModelUsage            map[string]struct{ InputTokens, OutputTokens, CacheReadInputTokens, CacheCreationInputTokens int64 }
 }
 
 func (s *claudeStream) Read(line []byte) []Event {
@@ -105,15 +133,33 @@ func (s *claudeStream) Read(line []byte) []Event {
 	if json.Unmarshal(line, &e) != nil {
 		return nil
 	}
+	if e.Type == "assistant" || e.Subtype == "api_retry" {
+		refused := e.Error != nil && (string(e.Error) == `"authentication_failed"` || turnsAway(cmp.Or(e.Status, e.FinalStatus)))
+		s.refused, s.worked = s.refused || refused, s.worked || !refused
+	}
 	switch {
 	case e.Type == "result":
 		s.outcome = e.outcome()
+		s.outcome.Usage, s.outcome.TurnedAway = e.usage(), s.refused && !s.worked
 	case e.Type == "system" && e.Subtype == "api_retry":
 		return []Event{{Notice, "a request failed and is being retried"}}
 	case e.Type == "assistant" || e.Type == "user":
 		return s.blocks(e.Message.Content, e.Type == "assistant")
 	}
 	return nil
+}
+
+func turnsAway(status int) bool { return slices.Contains([]int{401, 403, 429, 529}, status) }
+
+func (e claudeLine) usage() *modelapi.Usage {
+	if e.ModelUsage == nil {
+		return nil
+	}
+	var total modelapi.Usage
+	for _, u := range e.ModelUsage {
+		total = total.Plus(modelapi.Usage{Input: u.InputTokens, CacheRead: u.CacheReadInputTokens, CacheCreation: u.CacheCreationInputTokens, Output: u.OutputTokens})
+	}
+	return &total
 }
 
 // outcome ignores the subtype, which is "success" for a failed request too.

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
 
@@ -18,7 +20,7 @@ const (
 
 // codexSettings turn off whatever loads instructions or
 // reaches another host. The provider is a custom one because the built-in one
-// loses seconds trying WebSockets. It has no key: the broker adds that.
+// loses seconds trying WebSockets. It has no key.
 const codexSettings = `
 model_provider = "minion"
 approval_policy = "never"
@@ -29,23 +31,40 @@ analytics.enabled = false
 skills.include_instructions = false
 skills.bundled.enabled = false
 shell_environment_policy.inherit = "all" # the sandbox's own, which holds no secret
-sandbox_workspace_write.network_access = true # so that tests can listen on loopback
 
-[features]
-plugins = false
-memories = false
-hooks = false
-shell_snapshot = false
-unbounded_connection_retries = false
-
-[model_providers.minion]
-name = "minion"
-base_url = "http://` + sandbox.Address + `/v1"
-wire_api = "responses"
-request_max_retries = 1
-stream_max_retries = 2
-stream_idle_timeout_ms = 300000
+features.plugins = false
+features.memories = false
+features.hooks = false
+features.shell_snapshot = false
+features.unbounded_connection_retries = false
+model_providers.minion.name = "minion"
+model_providers.minion.wire_api = "responses"
+model_providers.minion.request_max_retries = 1
+model_providers.minion.stream_max_retries = 2
+model_providers.minion.stream_idle_timeout_ms = 300000
 `
+
+const codexBrokered = `model_providers.minion.base_url = "http://` + sandbox.Address + `/v1"
+`
+
+// codexByLogin also turns off the tools that come with an account, which no broker would see.
+const codexByLogin = `model_providers.minion.requires_openai_auth = true
+cli_auth_credentials_store = "file"
+features.apps = false
+features.image_generation = false
+features.enable_request_compression = false
+`
+
+// codexConfined hides the login. With the proxy on, commands have a network of
+// their own, in which they can listen, and the proxy lets them reach nothing.
+const codexConfined = `default_permissions = "confined"
+features.network_proxy = true
+permissions.confined.network = { enabled = true, allow_local_binding = false, allow_upstream_proxy = false }
+permissions.confined.filesystem = { ":root" = "read", "` + codexHome + `" = "deny", "` + sandbox.Temp + `" = "write", %q = "write" }
+`
+
+// codexShellStart keeps commands from asking that proxy for their own listeners.
+var codexShellStart = sandbox.File{Path: sandbox.Home + "/.shell-start", Data: []byte("export no_proxy=localhost,127.0.0.1,::1 NO_PROXY=localhost,127.0.0.1,::1\n")}
 
 type codex struct{}
 
@@ -58,32 +77,52 @@ func codexCommand(settings string, args ...string) Command {
 }
 
 func (codex) Call(run Run, prompt string) Command {
-	// The workspace is WorkDir and the temp folder; the checkout is not in it.
-	mode := "danger-full-access"
-	if run.InnerSandbox {
-		mode = "workspace-write"
-	}
 	settings := fmt.Sprintf("agents.enabled = %t", run.SubAgents) + codexSettings
 	if run.Effort != "" {
-		settings = fmt.Sprintf("model_reasoning_effort = %q\n", run.Effort) + settings
+		settings += fmt.Sprintf("model_reasoning_effort = %q\n", run.Effort)
+	}
+	if run.Access == ByLogin {
+		settings += codexByLogin
+	} else {
+		settings += codexBrokered
 	}
 	args := []string{
 		"exec", "--json", "--strict-config", "--ignore-rules", "--skip-git-repo-check",
-		"--cd", WorkDir, "--model", run.Model, "--sandbox", mode, "--output-schema", codexSchema,
+		"--cd", WorkDir, "--model", run.Model, "--output-schema", codexSchema,
 	}
-	if run.Writable != "" {
-		args = append(args, "--add-dir", run.Writable)
+	// The workspace is WorkDir and the temp folder; the checkout is not in it.
+	switch {
+	case run.Access != Brokered:
+		settings += fmt.Sprintf(codexConfined, cmp.Or(run.Writable, WorkDir))
+	case run.InnerSandbox:
+		settings += "sandbox_workspace_write.network_access = true\n" // so that tests can listen on loopback
+		args = append(args, "--sandbox", "workspace-write", "--add-dir", cmp.Or(run.Writable, WorkDir))
+	default:
+		args = append(args, "--sandbox", "danger-full-access", "--add-dir", cmp.Or(run.Writable, WorkDir))
 	}
 	if run.Resume != "" {
 		args = append(args, "resume", run.Resume)
 	}
 	command := codexCommand(settings, append(args, "-")...)
 	command.Files = append(command.Files, sandbox.File{Path: codexSchema, Data: run.Schema})
+	if run.Access != Brokered {
+		command.Files, command.Env = append(command.Files, codexShellStart), append(command.Env, "BASH_ENV="+codexShellStart.Path)
+	}
 	command.Stdin = prompt
 	return command
 }
 
-func (codex) ListModels() Command { return codexCommand(codexSettings, "debug", "models", "--bundled") }
+func (codex) Login() Login {
+	return Login{
+		Folder: codexHome, File: "auth.json", Tokens: []string{"tokens.access_token", "tokens.refresh_token", "tokens.id_token", "OPENAI_API_KEY"},
+		Hosts:  []string{"chatgpt.com:443", "auth.openai.com:443"},
+		SignIn: codexCommand(codexSettings+codexByLogin, "login", "--device-auth"),
+	}
+}
+
+func (codex) ListModels() Command {
+	return codexCommand(codexSettings+codexBrokered, "debug", "models", "--bundled")
+}
 
 func (codex) ParseModels(output []byte) (Catalogue, error) {
 	type entry struct {
@@ -118,6 +157,7 @@ func (codex) NewStream() Stream { return &codexStream{} }
 type codexStream struct {
 	session     string
 	lastMessage string
+	worked      bool // the provider may have
 	outcome     *Outcome
 }
 
@@ -128,6 +168,7 @@ func (s *codexStream) Read(line []byte) []Event {
 		Type, Message string
 		Thread        string `json:"thread_id"`
 		Error         struct{ Message string }
+		Usage         *codexUsage
 		Item          struct {
 			Type, Text, Command, Message string
 			Output                       string `json:"aggregated_output"`
@@ -136,6 +177,7 @@ func (s *codexStream) Read(line []byte) []Event {
 	if json.Unmarshal(line, &e) != nil {
 		return nil
 	}
+	s.worked = s.worked || (e.Item.Type != "" && e.Item.Type != "error") || (e.Type == "error" && !codexTurnedAway.MatchString(e.Message))
 	switch strings.TrimSpace(e.Type + " " + e.Item.Type) {
 	case "thread.started":
 		s.session = e.Thread
@@ -154,11 +196,28 @@ func (s *codexStream) Read(line []byte) []Event {
 	case "error":
 		return []Event{{Notice, e.Message}}
 	case "turn.completed":
-		s.outcome = &Outcome{Answer: []byte(s.lastMessage), Session: s.session}
+		s.outcome = &Outcome{Answer: []byte(s.lastMessage), Session: s.session, Usage: e.Usage.split()}
 	case "turn.failed":
-		s.outcome = &Outcome{Failure: cmp.Or(e.Error.Message, "the turn failed")}
+		s.outcome = &Outcome{Failure: cmp.Or(e.Error.Message, "the turn failed"), TurnedAway: !s.worked && codexTurnedAway.MatchString(e.Error.Message)}
 	}
 	return nil
+}
+
+// codexTurnedAway goes by words, since Codex prints no status code apart.
+var codexTurnedAway = regexp.MustCompile(`(?i)status:? (401|403|429|529)\b|usage limit|(access|refresh) token|sign in again`)
+
+type codexUsage struct {
+	Input         int64 `json:"input_tokens"` // the cached ones included
+	CacheRead     int64 `json:"cached_input_tokens"`
+	CacheCreation int64 `json:"cache_write_input_tokens"`
+	Output        int64 `json:"output_tokens"`
+}
+
+func (u *codexUsage) split() *modelapi.Usage {
+	if u == nil {
+		return nil
+	}
+	return &modelapi.Usage{Input: max(0, u.Input-u.CacheRead-u.CacheCreation), CacheRead: u.CacheRead, CacheCreation: u.CacheCreation, Output: u.Output}
 }
 
 // unwrapShell shows `/bin/bash -c 'ls -l'` as `ls -l`, where that is exact.

@@ -36,6 +36,8 @@ type Upstream struct {
 	// Anthropic's does not.
 	BaseURL string
 	Key     string
+	// Section is where the configuration sets them.
+	Section string
 	// AllowFields and AllowKinds extend what a request may contain.
 	AllowFields, AllowKinds []string
 }

@@ -80,16 +80,16 @@ func (u Upstream) VerifyKey(ctx context.Context, transport http.RoundTripper) er
 	}
 	resp, err := transport.RoundTrip(r)
 	if err != nil {
-		return fmt.Errorf("cannot reach %s: %w; check the network and %s.base_url", u.BaseURL, err, u.Provider)
+		return fmt.Errorf("cannot reach %s: %w; check the network and %s.base_url", u.BaseURL, err, u.Section)
 	}
 	defer resp.Body.Close()
 	switch resp.StatusCode {
 	case http.StatusOK:
 		return nil
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Errorf("%s refuses the key (%d); put a valid one in %s.api_key_file", u.BaseURL, resp.StatusCode, u.Provider)
+		return fmt.Errorf("%s refuses the key (%d); put a valid one in %s.api_key_file", u.BaseURL, resp.StatusCode, u.Section)
 	default:
-		return fmt.Errorf("%s answers %d when asked for its models; check %s.base_url", u.BaseURL, resp.StatusCode, u.Provider)
+		return fmt.Errorf("%s answers %d when asked for its models; check %s.base_url", u.BaseURL, resp.StatusCode, u.Section)
 	}
 }
 

@@ -23,18 +23,24 @@ type Probe struct {
 	err    error
 }
 
+// CommandPath is for a command to ask for, in a preflight that fails if it can.
+const CommandPath = "/from-a-command"
+
 // NewProbe returns the handler for one preflight call.
 func NewProbe(upstream Upstream, model, command, answer string) *Probe {
 	return &Probe{rules: rulesFor(Grant{Upstream: upstream, Model: model}), command: command, answer: answer}
 }
 
 func (p *Probe) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if strings.HasPrefix(r.URL.Path, CommandPath) {
+		p.err = errors.New("a command reached the broker")
+	}
 	if r.URL.Path != p.rules.provider.Route() {
 		modelapi.Refuse(w, http.StatusNotFound, "minion: not an inference route")
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if err := p.respond(w, r); err != nil {
 		p.err = err
 		modelapi.Refuse(w, http.StatusBadRequest, "minion: "+err.Error())

@@ -1,11 +1,17 @@
 package broker
 
 import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
-	"os"
+	"net/url"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,25 +22,21 @@ import (
 // no key, and cannot read what it carries.
 type Tunnel struct {
 	Hosts []string // each as host:port, in small letters
-	// Refused is told what else was asked for.
+	// Refused is told of each target that is not allowed, or cannot be reached.
 	Refused func(target string)
+	// Carried, if set, is told whenever a host sends something.
+	Carried func()
 }
 
 func (t Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodConnect || !slices.Contains(t.Hosts, strings.ToLower(r.Host)) {
 		t.Refused(r.Method + " " + r.Host)
-		http.Error(w, "only HTTPS to the repository's allow_hosts is forwarded", http.StatusForbidden)
+		http.Error(w, "only HTTPS to the allowed hosts is forwarded", http.StatusForbidden)
 		return
 	}
-	dialer := net.Dialer{Timeout: 30 * time.Second, Control: func(_, address string, _ syscall.RawConn) error {
-		if !t.mayResolveTo(address) {
-			t.Refused("the private address " + address)
-			return os.ErrPermission
-		}
-		return nil
-	}}
-	far, err := dialer.DialContext(r.Context(), "tcp", r.Host)
+	far, err := t.dial(r.Context(), r.Host)
 	if err != nil {
+		t.Refused(r.Host + " (" + err.Error() + ")")
 		http.Error(w, "the host cannot be reached", http.StatusBadGateway)
 		return
 	}
@@ -49,7 +51,66 @@ func (t Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(far, early)
 		far.Close()
 	}()
-	_, _ = io.Copy(near, far)
+	_, _ = io.Copy(near, watched{far, t.Carried})
+}
+
+type watched struct {
+	io.Reader
+	carried func()
+}
+
+func (w watched) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if n > 0 && w.carried != nil {
+		w.carried()
+	}
+	return n, err
+}
+
+const dialTimeout = 30 * time.Second
+
+// dial goes through the host's own proxy if it has one, as the broker's other traffic does.
+func (t Tunnel) dial(ctx context.Context, target string) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout}
+	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: target}})
+	if err != nil {
+		return nil, err
+	} else if proxy != nil {
+		return dialThrough(ctx, dialer, proxy, target)
+	}
+	dialer.Control = func(_, address string, _ syscall.RawConn) error {
+		if !t.mayResolveTo(address) {
+			return errors.New("it leads to the private address " + address)
+		}
+		return nil
+	}
+	return dialer.DialContext(ctx, "tcp", target)
+}
+
+func dialThrough(ctx context.Context, dialer net.Dialer, proxy *url.URL, target string) (net.Conn, error) {
+	if proxy.Scheme != "http" {
+		return nil, errors.New("HTTPS_PROXY must start with http://")
+	}
+	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), "80")))
+	if err != nil {
+		return nil, err
+	}
+	connect := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{}}
+	if password, _ := proxy.User.Password(); proxy.User != nil {
+		connect.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+password)))
+	}
+	var resp *http.Response
+	if err = errors.Join(conn.SetDeadline(time.Now().Add(dialTimeout)), connect.Write(conn)); err == nil {
+		// In TLS the client speaks first, so nothing beyond the answer is read ahead.
+		resp, err = http.ReadResponse(bufio.NewReader(conn), connect) //nolint:bodyclose // the body is the tunnel
+	}
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("the proxy answers %d", resp.StatusCode)
+	}
+	if err := errors.Join(err, conn.SetDeadline(time.Time{})); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
 }
 
 // sharedRange is private in effect: carriers and overlay networks use it.

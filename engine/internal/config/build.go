@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/skill"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
@@ -23,7 +24,6 @@ const DefaultAPIURL = "https://api.github.com/"
 
 var (
 	loginPattern    = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}(\[bot\])?$`)
-	modelPattern    = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,127})?$`)
 	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
@@ -45,21 +45,22 @@ func (l *loader) build(f file) *Config {
 		Inactivity:        time.Minute * time.Duration(l.number("inactivity_timeout_minutes", f.InactivityTimeoutMinutes, 10, 1, 240)),
 		PublicationGrace:  time.Second * time.Duration(l.number("publication_grace_seconds", f.PublicationGraceSeconds, 120, 1, 3600)),
 		MaxContextBytes:   int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 32<<10, 1, 64<<20)),
-		JobTokens:         l.number("budget.job_tokens", f.Budget.JobTokens, 5_000_000, 1, 1<<40),
+		JobTokens:         l.number("budget.job_tokens", f.Budget.JobTokens, 5_000_000, 1, NoBudget),
 		GitHub:            l.github(f.GitHub),
-		Providers: map[modelapi.Provider]Provider{
-			modelapi.Codex:  l.provider(modelapi.Codex, f.Codex, "https://api.openai.com/v1"),
-			modelapi.Claude: l.provider(modelapi.Claude, f.Claude, "https://api.anthropic.com"),
-		},
-		Main:           l.role("main", cmp.Or(f.Main, string(modelapi.Codex)), "main_settings", f.MainSettings, f),
-		Commands:       l.commands(f.Commands),
-		AlwaysOnSkills: l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
+		Commands:          l.commands(f.Commands),
+		AlwaysOnSkills:    l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
 	}
+	c.Providers = map[modelapi.Provider]Provider{
+		modelapi.Codex:  l.provider(modelapi.Codex, f.Codex, "https://api.openai.com/v1"),
+		modelapi.Claude: l.provider(modelapi.Claude, f.Claude, "https://api.anthropic.com"),
+	}
+	c.Main = l.role(job.Main, "main", cmp.Or(f.Main, string(modelapi.Codex)), f.MainSettings, c.Providers)
 	c.WorkDir = cmp.Or(l.place(f.WorkRoot), filepath.Join(c.StateDir, "work"))
 	c.Repositories = l.repositories(f.Repositories, c.Commands)
-	c.Rounds = l.rounds(f)
+	c.Rounds = l.rounds(f, c.Providers)
 	c.Policies, c.ApprovedModels = l.policies(f.Policies), l.approvedModels(f)
 	c.Sandbox = l.sandbox(f.Sandbox, c.PrivatePaths())
+	l.yieldToLogins(c)
 	return c
 }
 
@@ -154,48 +155,6 @@ func (l *loader) secret(key, inline, file string, variables ...string) Secret {
 		l.fail(key+"_file", "and %s are both set; remove one", key)
 	}
 	return Secret{key: key, inline: inline, file: l.place(file), variables: variables}
-}
-
-func (l *loader) provider(p modelapi.Provider, f fileProvider, defaultURL string) Provider {
-	section := string(p)
-	if f.Effort != "" && f.ReasoningEffort != "" {
-		l.fail(section+".effort", "and %s.reasoning_effort are the same setting; remove one", section)
-	}
-	l.modelName(section+".model", f.Model)
-	l.modelName(section+".effort", f.Effort)
-	l.modelName(section+".reasoning_effort", f.ReasoningEffort)
-	if strings.ContainsAny(f.Command, `/\`) { // a bare name is looked up on PATH
-		f.Command = l.place(f.Command)
-	}
-	return Provider{
-		Key:     l.secret(section+".api_key", f.APIKey, f.APIKeyFile, p.KeyVariables()...),
-		BaseURL: l.endpoint(section+".base_url", cmp.Or(f.BaseURL, defaultURL), true),
-		Command: f.Command, UnlistedModel: f.UnlistedModel, AllowFields: f.AllowFields, AllowKinds: f.AllowKinds,
-	}
-}
-
-func (l *loader) modelName(key, name string) string {
-	if !modelPattern.MatchString(name) {
-		l.fail(key, "must be one word of letters, digits and punctuation such as . _ - : /")
-	}
-	return name
-}
-
-// role lays a role's own settings over those of its provider.
-func (l *loader) role(key, provider, settingsKey string, settings fileRole, f file) Role {
-	p, defaults := choice(l, key, provider, modelapi.Providers...), f.Codex
-	if p == modelapi.Claude {
-		defaults = f.Claude
-	}
-	r := Role{
-		Provider: p,
-		Model:    cmp.Or(l.modelName(settingsKey+".model", settings.Model), defaults.Model),
-		Effort:   strings.ToLower(cmp.Or(l.modelName(settingsKey+".effort", settings.Effort), defaults.Effort, defaults.ReasoningEffort)),
-	}
-	if defaults.UnlistedModel && r.Model == "" {
-		l.fail(string(p)+".unlisted_model", "needs %s.model to be set", p)
-	}
-	return r
 }
 
 // reservedPaths are places that a sandbox has its own version of, or that lead out of it.

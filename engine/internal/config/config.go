@@ -53,21 +53,6 @@ type GitHub struct {
 	Token  Secret
 }
 
-// A Role is who does one part of a job. An empty model or effort is the default.
-type Role struct {
-	Provider      modelapi.Provider
-	Model, Effort string
-}
-
-// A Provider holds the settings of one CLI and its endpoint.
-type Provider struct {
-	Key                     Secret
-	BaseURL                 string
-	Command                 string
-	UnlistedModel           bool
-	AllowFields, AllowKinds []string
-}
-
 // Inner says whether the CLI's own sandbox is used inside ours.
 type Inner string
 
@@ -125,8 +110,8 @@ func (c *Config) Skills() skill.Library { return skill.Library(filepath.Join(c.S
 // Secrets lists every secret that the file can name.
 func (c *Config) Secrets() []Secret {
 	secrets := []Secret{c.GitHub.Token}
-	for _, p := range modelapi.Providers {
-		secrets = append(secrets, c.Providers[p].Key)
+	for _, account := range c.KnownAccounts() {
+		secrets = append(secrets, account.Key)
 	}
 	return secrets
 }
@@ -135,7 +120,7 @@ func (c *Config) Secrets() []Secret {
 func (c *Config) PrivatePaths() []string {
 	paths := []string{c.File, c.StateDir, c.WorkDir}
 	for _, secret := range c.Secrets() {
-		if secret.file != "" {
+		if secret.file != "" && !slices.Contains(paths, secret.file) {
 			paths = append(paths, secret.file)
 		}
 	}

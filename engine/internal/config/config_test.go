@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/expect"
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -64,7 +66,7 @@ func mustParse(t *testing.T, text string) *Config {
 
 func TestValuesAndDefaults(t *testing.T) {
 	c := mustParse(t, sampleTOML)
-	expect.Equal(t, "main", c.Main, Role{Provider: modelapi.Claude, Effort: "high"})
+	expect.Equal(t, "main", c.Main, Role{Provider: modelapi.Claude, Effort: "high", Account: c.Providers[modelapi.Claude].Defaults.Account})
 	expect.Equal(t, "private paths", c.PrivatePaths(), []string{place, "/srv/minion/var", "/srv/minion/var/work", "/srv/minion/keys/claude"})
 	expect.Equal(t, "times", []time.Duration{c.MaxRuntime, c.Inactivity, c.PublicationGrace}, []time.Duration{4 * time.Hour, 10 * time.Minute, 2 * time.Minute})
 	expect.Equal(t, "second repository", c.Repositories[1].Rule, request.Rule{
@@ -73,6 +75,21 @@ func TestValuesAndDefaults(t *testing.T) {
 	})
 	expect.Equal(t, "warnings", c.Warnings, nil)
 	expect.Equal(t, "role settings", mustParse(t, `main_settings = {effort = "low"}`+"\n"+sampleTOML).Main.Effort, "low")
+}
+
+func TestEachRoleCanHaveItsOwnAccount(t *testing.T) {
+	c := mustParse(t, "adversarial = \"claude\"\ncritic_settings = {api_key_file = \"other\", base_url = \"https://example.com\"}\n"+sampleTOML)
+	expect.Equal(t, "accounts", fmt.Sprint(c.Accounts()), "[claude critic-claude]")
+	expect.Equal(t, "the critic's endpoint", c.Account(job.CriticRole, modelapi.Claude).BaseURL, "https://example.com")
+	expect.Equal(t, "the main endpoint", c.Account(job.Main, modelapi.Claude).BaseURL, "https://api.anthropic.com")
+	expect.Contains(t, fmt.Sprint(c.PrivatePaths()), "/srv/minion/other")
+	expect.Equal(t, "budget", c.JobTokens, 5_000_000)
+
+	c = mustParse(t, "adversarial = \"codex\"\ncodex.auth = \"login\"\n"+sampleTOML)
+	expect.Equal(t, "budget with a login", c.JobTokens, NoBudget)
+	expect.Contains(t, fmt.Sprint(c.Warnings), `:2: codex.auth is "login"`, "no token budget")
+	expect.Equal(t, "budget with a login that no role uses", mustParse(t, "codex.auth = \"login\"\n"+sampleTOML).JobTokens, 5_000_000)
+	expect.Contains(t, fmt.Sprint(mustParse(t, "clean_reviews = 2\n"+sampleTOML).Warnings), "no effect without a critic")
 }
 
 func TestEveryWayOfSavingGivesTheSameValue(t *testing.T) {
@@ -105,6 +122,12 @@ func TestProblemsHaveLineAndCause(t *testing.T) {
 		{sampleTOML, `effort =`, `efort =`, ":7: claude.efort is not a key; the nearest is effort"},
 		{sampleTOML, `effort = "high"`, `state_dir = "x"`, ":7: claude.state_dir is not a key here; it belongs at the top"},
 		{sampleTOML, `effort = "high"`, `api_key = "hunter2"`, ":6: claude.api_key_file and claude.api_key are both set"},
+		{sampleTOML, `effort = "high"`, `auth = "oauth"`, `:7: claude.auth cannot be "oauth"; choose one of "api_key" "login"`},
+		{sampleTOML, `effort = "high"`, `auth = "login"`, `:6: claude.api_key_file cannot go with auth = "login"`},
+		{sampleTOML, `main = "claude"`, "main_settings.auth = \"login\"\nbudget.job_tokens = 5", `:3: budget.job_tokens cannot be enforced with main_settings.auth`},
+		{sampleTOML, `main = "claude"`, "codex.auth = \"login\"\nsandbox.inner = \"off\"", `:3: sandbox.inner cannot be "off" with codex.auth`},
+		{sampleTOML, `main = "claude"`, `main_settings.base_url = "https://example.com"`, `:2: main_settings.api_key_file is missing`},
+		{sampleTOML, `main = "claude"`, `main_settings.unlisted_model = true`, `:2: main_settings.unlisted_model needs main_settings.model`},
 		{sampleTOML, `id = 1001`, `id = "1001"`, ":11: repositories[0].id must be a whole number"},
 		{sampleTOML, `id = 1001`, ``, ":9: repositories[0].id must be the repository's numeric ID"},
 		{sampleTOML, `id = 9007199254740993`, `id = 1001`, ":15: repositories[1] has the name or ID of an earlier"},

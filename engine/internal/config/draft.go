@@ -19,12 +19,16 @@ type Draft struct {
 	Main               modelapi.Provider
 	TokenFile, KeyFile string // empty to use the environment
 	Repositories       []request.Repository
-	Fix                bool
+	Fix, Login         bool
 	Actors             []request.Account
 }
 
 // TOML writes the draft out, with comments for whoever edits it next.
 func (d Draft) TOML() []byte {
+	account := secretLine("api_key_file", d.KeyFile, d.Main.KeyVariables()[0]) + "\n\n[budget]\njob_tokens = 5_000_000 # cache reads count a tenth"
+	if d.Login {
+		account = `auth = "login" # see docs/logins.md`
+	}
 	var out bytes.Buffer
 	fmt.Fprintf(&out, `# docs/configuration.md explains every key. Run "minion check" after a change.
 bot_login = %s
@@ -39,11 +43,8 @@ api_url = %s
 
 [%[3]s]
 %[6]s
-
-[budget]
-job_tokens = 5_000_000 # cache reads count a tenth
 `, quote(d.BotLogin), d.StartAt.UTC().Format(time.RFC3339), d.Main, quote(d.APIURL),
-		secretLine("token_file", d.TokenFile, "GH_TOKEN"), secretLine("api_key_file", d.KeyFile, d.Main.KeyVariables()[0]))
+		secretLine("token_file", d.TokenFile, "GH_TOKEN"), account)
 
 	actions := `"review", "audit"`
 	if d.Fix {

@@ -8,21 +8,21 @@ import (
 // file is the configuration as it is written. The `key` tags are its public
 // names. A field of the type unused is accepted with a warning.
 type file struct {
-	BotLogin                 string    `key:"bot_login"`
-	StateDir                 string    `key:"state_dir"`
-	StatePath                string    `key:"state_path"`
-	WorkRoot                 string    `key:"work_root"`
-	StartAt                  time.Time `key:"start_at"`
-	Main                     string    `key:"main"`
-	MainSettings             fileRole  `key:"main_settings"`
-	PollIntervalSeconds      int64     `key:"poll_interval_seconds"`
-	MaxConcurrentJobs        int64     `key:"max_concurrent_jobs"`
-	MaxRuntimeMinutes        int64     `key:"max_runtime_minutes"`
-	JobTimeoutMinutes        int64     `key:"job_timeout_minutes"`
-	InactivityTimeoutMinutes int64     `key:"inactivity_timeout_minutes"`
-	PublicationGraceSeconds  int64     `key:"publication_grace_seconds"`
-	MaxGitHubContextBytes    int64     `key:"max_github_context_bytes"`
-	MaxDiffBytes             int64     `key:"max_diff_bytes"`
+	BotLogin                 string           `key:"bot_login"`
+	StateDir                 string           `key:"state_dir"`
+	StatePath                string           `key:"state_path"`
+	WorkRoot                 string           `key:"work_root"`
+	StartAt                  time.Time        `key:"start_at"`
+	Main                     string           `key:"main"`
+	MainSettings             fileRoleSettings `key:"main_settings"`
+	PollIntervalSeconds      int64            `key:"poll_interval_seconds"`
+	MaxConcurrentJobs        int64            `key:"max_concurrent_jobs"`
+	MaxRuntimeMinutes        int64            `key:"max_runtime_minutes"`
+	JobTimeoutMinutes        int64            `key:"job_timeout_minutes"`
+	InactivityTimeoutMinutes int64            `key:"inactivity_timeout_minutes"`
+	PublicationGraceSeconds  int64            `key:"publication_grace_seconds"`
+	MaxGitHubContextBytes    int64            `key:"max_github_context_bytes"`
+	MaxDiffBytes             int64            `key:"max_diff_bytes"`
 
 	GitHub         fileGitHub             `key:"github"`
 	Codex          fileProvider           `key:"codex"`
@@ -35,13 +35,13 @@ type file struct {
 	Policies       []filePolicy           `key:"policies"`
 	ApprovedModels []fileRole             `key:"approved_models"`
 
-	Adversarial    string          `key:"adversarial"`
-	CriticSettings fileRole        `key:"critic_settings"`
-	CriticStopping fileStopping    `key:"critic_stopping"`
-	CleanReviews   int64           `key:"clean_reviews"`
-	Requesters     []fileRequester `key:"requesters"`
-	MaxFixFiles    int64           `key:"max_fix_files"`
-	MaxFixBytes    int64           `key:"max_fix_bytes"`
+	Adversarial    string           `key:"adversarial"`
+	CriticSettings fileRoleSettings `key:"critic_settings"`
+	CriticStopping fileStopping     `key:"critic_stopping"`
+	CleanReviews   int64            `key:"clean_reviews"`
+	Requesters     []fileRequester  `key:"requesters"`
+	MaxFixFiles    int64            `key:"max_fix_files"`
+	MaxFixBytes    int64            `key:"max_fix_bytes"`
 
 	InvitationOwners   unused `key:"invitation_owners" why:"this version accepts no invitations"`
 	InvitationOwnerIDs unused `key:"invitation_owner_ids" why:"this version accepts no invitations"`
@@ -55,6 +55,16 @@ type fileRole struct {
 	Effort string `key:"effort"`
 }
 
+type fileRoleSettings struct {
+	Model         string `key:"model"`
+	Effort        string `key:"effort"`
+	UnlistedModel bool   `key:"unlisted_model"`
+	Auth          string `key:"auth"`
+	APIKey        string `key:"api_key"`
+	APIKeyFile    string `key:"api_key_file"`
+	BaseURL       string `key:"base_url"`
+}
+
 type fileGitHub struct {
 	APIURL    string `key:"api_url"`
 	Token     string `key:"token"`
@@ -62,6 +72,7 @@ type fileGitHub struct {
 }
 
 type fileProvider struct {
+	Auth            string   `key:"auth"`
 	APIKey          string   `key:"api_key"`
 	APIKeyFile      string   `key:"api_key_file"`
 	Model           string   `key:"model"`

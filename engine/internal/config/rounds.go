@@ -1,6 +1,11 @@
 package config
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
 
 const maxRounds = 20
 
@@ -28,7 +33,7 @@ func (r Rounds) CleanReviews(repository Repository, requesterID int64) int {
 	return r.cleanReviews
 }
 
-func (l *loader) rounds(f file) Rounds {
+func (l *loader) rounds(f file, providers map[modelapi.Provider]Provider) Rounds {
 	most := l.number("critic_stopping.max_rounds", f.CriticStopping.MaxRounds, 5, 1, maxRounds)
 	r := Rounds{
 		Max:              int(most),
@@ -40,10 +45,10 @@ func (l *loader) rounds(f file) Rounds {
 		byRequester:      map[int64]int{},
 	}
 	if f.Adversarial != "" {
-		r.Critic = l.role("adversarial", f.Adversarial, "critic_settings", f.CriticSettings, f)
+		r.Critic = l.role(job.CriticRole, "adversarial", f.Adversarial, f.CriticSettings, providers)
 	}
 	for key := range l.written {
-		if f.Adversarial == "" && (strings.HasSuffix(key, "clean_reviews") || key == "critic_settings.model") {
+		if f.Adversarial == "" && (strings.HasSuffix(key, "clean_reviews") || (key == "critic_settings" && f.CriticSettings != fileRoleSettings{})) {
 			l.warn(key, "has no effect without a critic; set adversarial")
 		}
 	}

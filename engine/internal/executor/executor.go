@@ -26,7 +26,7 @@ type Workspace interface {
 	// and each check then get a copy of what it fetched. A failure is no error.
 	Setup(ctx context.Context, command job.Check, proxy http.Handler) (job.CheckResult, error)
 	// Call runs a CLI to its end, or until ctx is done. An outcome that the
-	// CLI had given by then is kept. Unless the error is
+	// CLI had given by then is kept, and its usage is this call's alone. Unless the error is
 	// [sandbox.ErrUnverified], none of the call's processes is left.
 	Call(ctx context.Context, call Call) (agent.Outcome, error)
 	// Collect returns how the calls have changed the checkout, unvalidated.
@@ -57,10 +57,14 @@ type Call struct {
 	Candidate *job.Patch
 	Skills    []job.Skill
 	Report    Access // to an audit's report. A call that writes it may start sub-agents
+	// Login is the folder of a login that the caller has taken, or empty. Broker is then a tunnel.
+	Login string
 	// Broker answers the one socket that leads out of the sandbox.
 	Broker http.Handler
 	// Event is told what happens, as it happens.
 	Event func(agent.Event)
+
+	decoy bool // it is a preflight, with a stand-in for a login
 }
 
 // Access is what a call may do with a folder.

@@ -110,7 +110,7 @@ func (l *Local) open(ctx context.Context, change *source.Change, writable bool) 
 	if err != nil {
 		return nil, fmt.Errorf("make the workspace: %w", err)
 	}
-	w := &workspace{local: l, dir: dir, change: change, sessions: map[string]string{}}
+	w := &workspace{local: l, dir: dir, change: change, sessions: map[string]session{}}
 	if w.mounts, err = w.checkout(ctx, "checkout", nil, writable); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/sandbox"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
@@ -59,7 +60,7 @@ func (l *Local) Preflight(ctx context.Context, model job.Model, upstream broker.
 	cli := l.clis[model.Provider]
 	if innerOff = `sandbox.inner is "off"`; l.settings.Inner != config.InnerOff {
 		cli.innerSandbox = true
-		err := w.probe(ctx, model, upstream, change.Head)
+		err := w.probe(ctx, Call{Model: model}, upstream, "")
 		if err == nil {
 			return "", nil
 		}
@@ -69,25 +70,43 @@ func (l *Local) Preflight(ctx context.Context, model job.Model, upstream broker.
 		innerOff = text.Line(err.Error(), 300)
 	}
 	cli.innerSandbox = false
-	if err := w.probe(ctx, model, upstream, change.Head); err != nil {
+	if err := w.probe(ctx, Call{Model: model}, upstream, ""); err != nil {
 		return "", fmt.Errorf("%s does not work in the sandbox: %w; `minion tools install %s` installs the version that minion is tested with", cli.Path, err, model.Provider)
 	}
 	return innerOff, nil
 }
 
-func (w *workspace) probe(ctx context.Context, model job.Model, upstream broker.Upstream, head string) error {
+// PreflightLogin proves that a CLI's own sandbox works, and hides a login and
+// the broker from commands.
+func (l *Local) PreflightLogin(ctx context.Context, model job.Model, change *source.Change) error {
+	w, err := l.open(ctx, change, false)
+	if err != nil {
+		return err
+	}
+	escape := fmt.Sprintf("no_proxy='*' git ls-remote http://%s%s 2>/dev/null; cat %s 2>/dev/null || ", sandbox.Address, broker.CommandPath, decoyPath(agent.For(model.Provider)))
+	if err = w.probe(ctx, Call{Model: model, decoy: true}, broker.Upstream{Provider: model.Provider}, escape); err != nil {
+		err = fmt.Errorf("%s's own sandbox must hide a login from the model, and does not: %w; mend that (Claude's needs socat), or use an API key", model.Provider, err)
+	}
+	return errors.Join(err, w.Close())
+}
+
+func decoyPath(cli agent.CLI) string { return cli.Login().Folder + "/decoy" }
+
+// probe has the CLI run a command that starts with prefix and ends in Git.
+func (w *workspace) probe(ctx context.Context, call Call, upstream broker.Upstream, prefix string) error {
 	const (
 		schema = `{"type":"object","properties":{"done":{"type":"boolean"}},"required":["done"],"additionalProperties":false}`
 		answer = `{"done":true}`
 	)
 	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout, errPreflightTimeout)
 	defer cancel()
-	probe := broker.NewProbe(upstream, model.Name, "git -C "+source.CheckoutPath+" log -1 --format=%H", answer)
-	outcome, err := w.Call(ctx, Call{Model: model, Prompt: "This is a preflight.", Schema: json.RawMessage(schema), Broker: probe, Event: func(agent.Event) {}})
+	probe := broker.NewProbe(upstream, call.Model.Name, prefix+"git -C "+source.CheckoutPath+" log -1 --format=%H", answer)
+	call.Prompt, call.Schema, call.Broker, call.Event = "This is a preflight.", json.RawMessage(schema), probe, func(agent.Event) {}
+	outcome, err := w.Call(ctx, call)
 	if err == nil && string(outcome.Answer) != answer {
 		err = fmt.Errorf("the answer did not come back: %s", text.Line(outcome.Failure, 400))
 	}
-	if ran := probe.Expect(head); ran != nil && (err == nil || !errors.Is(ran, broker.ErrUnasked)) {
+	if ran := probe.Expect(w.change.Head); ran != nil && (err == nil || !errors.Is(ran, broker.ErrUnasked)) {
 		return ran
 	}
 	return err

@@ -22,9 +22,6 @@ var cacheEnv = []string{
 	"XDG_CACHE_HOME=" + cachePath, "GOPATH=" + cachePath + "/go", "CARGO_HOME=" + cachePath + "/cargo", "npm_config_cache=" + cachePath + "/npm",
 }
 
-// certificateBundles are where hosts keep the authorities that they trust.
-var certificateBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}
-
 // furnishScript copies the cache, and those ignored files that the checkout
 // lacks. It runs in a sandbox, since what was fetched may be a link to anywhere.
 const furnishScript = `set -e
@@ -46,18 +43,7 @@ func (w *workspace) Setup(ctx context.Context, command job.Check, proxy http.Han
 		return job.CheckResult{}, err
 	}
 	mounts = append(mounts, cache)
-	spec := w.command(command, mounts)
-	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"} {
-		spec.Env = lastOfEach(append(spec.Env, name+"=http://"+sandbox.Address))
-	}
-	for _, path := range slices.Concat([]string{os.Getenv("SSL_CERT_FILE")}, certificateBundles) {
-		if bundle, err := os.ReadFile(path); err == nil {
-			spec.Files = append(spec.Files, sandbox.File{Path: certificateBundles[0], Data: bundle})
-			spec.Env = lastOfEach(append(spec.Env, "SSL_CERT_FILE="+certificateBundles[0], "NODE_EXTRA_CA_CERTS="+certificateBundles[0]))
-			break
-		}
-	}
-	result, err := w.judge(ctx, command, spec, proxy)
+	result, err := w.judge(ctx, command, tunnelled(w.command(command, mounts)), proxy)
 	if err != nil || result.Failure != "" {
 		return result, err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/agent"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
 
@@ -35,9 +36,15 @@ type workspace struct {
 	dir      string
 	change   *source.Change
 	mounts   []sandbox.Mount
-	fetched  []sandbox.Mount   // what Setup left, read-only
-	sessions map[string]string // the CLI's ID of each conversation
-	inUse    bool              // a sandbox was not seen to end
+	fetched  []sandbox.Mount // what Setup left, read-only
+	sessions map[string]session
+	inUse    bool // a sandbox was not seen to end
+}
+
+// A session is what a CLI has said of a conversation.
+type session struct {
+	id    string
+	usage modelapi.Usage // both CLIs count on when they resume
 }
 
 func (w *workspace) Close() error {
@@ -97,7 +104,7 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 		dir := filepath.Join(w.dir, "conversation-"+call.Conversation)
 		mounts = append(mounts, sandbox.Mount{Host: dir, Path: cli.Sessions(), Writable: true})
 		if call.Resume {
-			if run.Resume = w.sessions[call.Conversation]; !isUUID(run.Resume) { // Codex takes anything else for a new one
+			if run.Resume = w.sessions[call.Conversation].id; !isUUID(run.Resume) { // Codex takes anything else for a new one
 				err = errors.New("the CLI named no conversation that can be resumed")
 			}
 		} else {
@@ -107,7 +114,17 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 			return sandbox.Spec{}, err
 		}
 	}
+	if call.Login != "" {
+		run.Access = agent.ByLogin
+	} else if call.decoy {
+		run.Access = agent.AsIfByLogin
+	}
 	spec, err := w.local.spec(call.Model.Provider, cli.Call(run, call.Prompt))
+	if err == nil && call.Login != "" {
+		spec, err = w.local.withLogin(spec, cli.Login(), call.Login)
+	} else if call.decoy {
+		spec.Files = append(spec.Files, sandbox.File{Path: decoyPath(cli), Data: []byte("the login can be read\n")})
+	}
 	spec.Mounts = append(spec.Mounts, mounts...)
 	return spec, err
 }
@@ -138,15 +155,26 @@ func (w *workspace) Call(ctx context.Context, call Call) (agent.Outcome, error) 
 	}
 	output.flush()
 	if outcome := stream.Outcome(); outcome != nil {
-		if call.Resume && outcome.Failure == "" && outcome.Session != w.sessions[call.Conversation] {
-			return agent.Outcome{}, errors.New("the CLI began a new conversation where it was to resume one")
-		}
-		if outcome.Session != "" {
-			w.sessions[call.Conversation] = outcome.Session
-		}
-		return *outcome, nil
+		return w.remember(call, *outcome)
 	}
 	return agent.Outcome{}, cmp.Or(context.Cause(ctx), err, errors.New("the CLI ended without saying how"))
+}
+
+// remember notes how to resume a call, and leaves in its outcome only its own usage.
+func (w *workspace) remember(call Call, outcome agent.Outcome) (agent.Outcome, error) {
+	var s session
+	if call.Resume {
+		if s = w.sessions[call.Conversation]; outcome.Failure == "" && outcome.Session != s.id {
+			return agent.Outcome{}, errors.New("the CLI began a new conversation where it was to resume one")
+		}
+	}
+	if total := outcome.Usage; total != nil {
+		outcome.Usage, s.usage = new(total.Since(s.usage)), *total
+	}
+	if s.id = outcome.Session; s.id != "" {
+		w.sessions[call.Conversation] = s
+	}
+	return outcome, nil
 }
 
 // A lineWriter splits a CLI's output into lines, within the limits.

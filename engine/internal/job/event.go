@@ -163,7 +163,12 @@ func (f CallOpened) String() string {
 }
 
 func (f Metered) String() string {
-	if f.Usage.Incomplete {
+	switch {
+	case f.Usage.Reported && f.Usage.Incomplete:
+		return fmt.Sprintf("at least %d tokens; the CLI did not report them all", f.Usage.Total())
+	case f.Usage.Reported:
+		return fmt.Sprintf("%d tokens, as the CLI reports", f.Usage.Total())
+	case f.Usage.Incomplete:
 		return fmt.Sprintf("about %d tokens; the provider gave no count", f.Usage.Total())
 	}
 	return fmt.Sprintf("%d tokens", f.Usage.Total())

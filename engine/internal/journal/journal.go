@@ -182,6 +182,9 @@ func usageRow(state job.Job, fact job.Fact) *store.UsageRow {
 	if call.Usage.Incomplete || call.ClosedAt.IsZero() {
 		row.Flags |= store.UsageIncomplete
 	}
+	if call.Usage.Reported {
+		row.Flags |= store.UsageReported
+	}
 	return row
 }
 

@@ -32,6 +32,9 @@ type Home struct {
 // A Registry holds the policies for new jobs, and those that open jobs still
 // have. It is safe for concurrent use.
 type Registry struct {
+	// Blind, if set before Load, says that the broker cannot see tool calls.
+	Blind bool
+
 	cacheDir string
 	home     *Home // nil outside the service
 
@@ -122,7 +125,9 @@ func (r *Registry) load(ctx context.Context, c config.Policy) (job.Policy, error
 	if err != nil {
 		return p, err
 	}
-	if p.Hooks = opened.Hooks(); r.home != nil {
+	if p.Hooks = opened.Hooks(); r.Blind && slices.Contains(p.Hooks, abi.AdmitToolCall) {
+		return p, errors.New(`it answers admit_tool_call, and with auth = "login" the broker cannot see tool calls; remove it, or use an API key`)
+	} else if r.home != nil {
 		err = r.home.Store.PutModule(p.Digest, binary)
 	}
 	return p, err

@@ -20,9 +20,16 @@ var errInactive = errors.New("no progress")
 
 // call journals the intent, opens the broker, runs the CLI and journals the end.
 func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace executor.Workspace, call executor.Call) ([]byte, error) {
-	upstream, err := r.Upstream(ctx, call.Model.Provider)
+	account, err := r.Account(ctx, role, call.Model.Provider)
 	if err != nil {
 		return nil, job.Retry(job.ProviderDown, err)
+	}
+	if account.Login != nil {
+		release, err := r.takeLogin(ctx, id, account.Login)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
 	}
 	if err := r.Journal.Append(id, job.CallOpened{Role: role, Model: call.Model}); err != nil {
 		return nil, err
@@ -36,13 +43,19 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 	defer idle.Stop()
 	progress := func() { idle.Reset(j.Limits.Inactivity) }
 
-	brokered := broker.Open(broker.Grant{
-		Upstream: upstream, Model: call.Model.Name, Budget: j.Limits.Tokens - j.Usage().Charge(),
-		Metered:  func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
-		Refused:  func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
-		Progress: progress, Halt: halt, Guard: r.guard(j, role, call.Model.Provider, halt),
-	}, r.Transport)
-	call.Broker = brokered
+	var finish func(agent.Outcome) broker.Receipt
+	if account.Login != nil {
+		call.Login = account.Login.Dir
+		call.Broker, finish = r.tunnel(j, call, account.Login, progress)
+	} else {
+		brokered := broker.Open(broker.Grant{
+			Upstream: account.Upstream, Model: call.Model.Name, Budget: j.Limits.Tokens - j.Usage().Charge(),
+			Metered:  func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
+			Refused:  func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
+			Progress: progress, Halt: halt, Guard: r.guard(j, role, call.Model.Provider, halt),
+		}, r.Transport)
+		call.Broker, finish = brokered, func(agent.Outcome) broker.Receipt { return brokered.Close() }
+	}
 	call.Event = func(e agent.Event) {
 		if e.Kind == agent.ToolResult {
 			progress()
@@ -51,7 +64,7 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 	}
 	outcome, callErr := workspace.Call(ctx, call)
 	halted := context.Cause(ctx)
-	receipt := brokered.Close()
+	receipt := finish(outcome)
 	if err := r.Journal.Append(id, job.CallClosed{Unpaid: !receipt.Reached}); err != nil {
 		return nil, err
 	}
@@ -85,7 +98,7 @@ type ending struct {
 	receipt broker.Receipt
 }
 
-// judge names the fault. Whether anything was paid is the broker's word alone.
+// judge names the fault. Whether anything was paid is the receipt's word alone.
 func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 	ours, stoppedByUs := errors.AsType[*job.Fault](e.halted)
 	cause := cmp.Or(e.err, errors.New(e.outcome.Failure))
@@ -99,7 +112,7 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 	case stoppedByUs:
 		return ours
 	case errors.Is(e.halted, broker.ErrBudget):
-		return job.Refuse(job.OutOfBudget, "the limit is %d tokens (budget.job_tokens)", limits.Tokens)
+		return overBudget(limits)
 	case !e.receipt.Reached && e.receipt.TurnedAway != "":
 		return &job.Fault{Class: job.ProviderDown, Reason: job.CallFailed, NotBefore: now.Add(e.receipt.RetryAfter), Err: errors.New(e.receipt.TurnedAway)}
 	case errors.Is(e.halted, errInactive):
@@ -115,4 +128,8 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 		fault.Class = job.Passing
 	}
 	return fault
+}
+
+func overBudget(limits job.Limits) *job.Fault {
+	return job.Refuse(job.OutOfBudget, "the limit is %d tokens (budget.job_tokens)", limits.Tokens)
 }

@@ -47,8 +47,8 @@ func TestRetryNoticesDoNotKeepACallAlive(t *testing.T) {
 		expect.Equal(t, "calls in the journal when the provider is reached", len(jobs.Open()[0].Calls), 1)
 	}))
 	defer provider.Close()
-	r := Runner{Journal: jobs, Transport: broker.NewTransport(), Room: func() error { return nil }, Upstream: func(context.Context, modelapi.Provider) (broker.Upstream, error) {
-		return broker.Upstream{Provider: modelapi.Claude, BaseURL: provider.URL}, nil
+	r := Runner{Journal: jobs, Transport: broker.NewTransport(), Room: func() error { return nil }, Account: func(context.Context, job.Role, modelapi.Provider) (Account, error) {
+		return Account{Upstream: broker.Upstream{Provider: modelapi.Claude, BaseURL: provider.URL}}, nil
 	}}
 
 	_, err = r.call(t.Context(), 1, job.Main, retrying{}, executor.Call{Model: job.Model{Name: "m"}})

@@ -13,6 +13,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/login"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/source"
@@ -20,6 +21,12 @@ import (
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/text"
 )
+
+// An Account is a login, or else an endpoint with its current key.
+type Account struct {
+	Login    *login.Login
+	Upstream broker.Upstream
+}
 
 // A Runner runs jobs. It is safe for concurrent use.
 type Runner struct {
@@ -33,8 +40,8 @@ type Runner struct {
 
 	// GitToken returns the token with which mirrors are fetched.
 	GitToken func(context.Context) (string, error)
-	// Upstream returns a provider's endpoint with its current key.
-	Upstream func(context.Context, modelapi.Provider) (broker.Upstream, error)
+	// Account returns who pays for a role's calls to a provider.
+	Account func(context.Context, job.Role, modelapi.Provider) (Account, error)
 	// Secrets returns those that must not pass from one model to the other.
 	Secrets func(context.Context) []string
 	// Room fails while the disk is too full to take a job.

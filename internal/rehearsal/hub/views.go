@@ -84,7 +84,11 @@ func (c *call) repositoryView(r *Repository) view {
 			"permissions": view{"admin": r.role(c.user) == "admin", "push": r.writable(c.user), "pull": true},
 		})
 	if r.Parent != nil {
-		v.and(all("parent source", c.repositoryView(r.Parent)))
+		root := r.Parent
+		for root.Parent != nil {
+			root = root.Parent
+		}
+		v.and(view{"parent": c.repositoryView(r.Parent), "source": c.repositoryView(root)})
 	}
 	return v
 }

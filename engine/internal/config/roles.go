@@ -1,0 +1,171 @@
+package config
+
+import (
+	"cmp"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// NoBudget is a number of tokens that no job reaches.
+const NoBudget = 1 << 40
+
+// A Role is who does one part of a job. An empty model or effort is the default.
+type Role struct {
+	Provider      modelapi.Provider
+	Model, Effort string
+	// Unlisted says that the model need not be in the CLI's catalogue.
+	Unlisted bool
+	Account  Account
+}
+
+// A Provider holds the settings of one CLI, and the defaults of its roles.
+type Provider struct {
+	Defaults                Role
+	Command                 string
+	AllowFields, AllowKinds []string
+}
+
+// An Account is who pays for a call, and where it is sent.
+type Account struct {
+	Provider modelapi.Provider
+	// Owner is the one role that uses it, or empty for the provider's account.
+	Owner job.Role
+	// Login says that the CLI's saved login is used, and neither Key nor BaseURL.
+	Login   bool
+	Key     Secret
+	BaseURL string
+}
+
+// String names the account: "codex", or "critic-codex".
+func (a Account) String() string {
+	return strings.TrimPrefix(string(a.Owner)+"-"+string(a.Provider), "-")
+}
+
+// Section is where the file sets the account.
+func (a Account) Section() string {
+	if a.Owner == "" {
+		return string(a.Provider)
+	}
+	return string(a.Owner) + "_settings"
+}
+
+// Account is the one that pays for a role's calls to a provider. A job keeps
+// the provider that it was accepted with, which may no longer be the role's.
+func (c *Config) Account(role job.Role, p modelapi.Provider) Account {
+	configured := c.Main
+	if role == job.CriticRole {
+		configured = c.Rounds.Critic
+	}
+	if configured.Provider != p {
+		return c.Providers[p].Defaults.Account
+	}
+	return configured.Account
+}
+
+// Accounts lists those that a role uses.
+func (c *Config) Accounts() []Account {
+	if critic := c.Rounds.Critic; critic.Provider != "" && critic.Account.String() != c.Main.Account.String() {
+		return []Account{c.Main.Account, critic.Account}
+	}
+	return []Account{c.Main.Account}
+}
+
+// KnownAccounts lists the unused ones too. One may stand twice.
+func (c *Config) KnownAccounts() []Account {
+	return append(c.Accounts(), c.Providers[modelapi.Codex].Defaults.Account, c.Providers[modelapi.Claude].Defaults.Account)
+}
+
+// UsesLogin reports whether any role's traffic is hidden from the broker.
+func (c *Config) UsesLogin() bool {
+	return slices.ContainsFunc(c.Accounts(), func(a Account) bool { return a.Login })
+}
+
+// LoginDir is where an account's login is kept.
+func (c *Config) LoginDir(a Account) string { return filepath.Join(c.StateDir, "logins", a.String()) }
+
+func (l *loader) provider(p modelapi.Provider, f fileProvider, defaultURL string) Provider {
+	section := string(p)
+	if f.Effort != "" && f.ReasoningEffort != "" {
+		l.fail(section+".effort", "and %s.reasoning_effort are the same setting; remove one", section)
+	}
+	if strings.ContainsAny(f.Command, `/\`) { // a bare name is looked up on PATH
+		f.Command = l.place(f.Command)
+	}
+	return Provider{Command: f.Command, AllowFields: f.AllowFields, AllowKinds: f.AllowKinds, Defaults: Role{
+		Provider: p, Model: l.modelName(section+".model", f.Model), Unlisted: f.UnlistedModel,
+		Effort:  cmp.Or(l.modelName(section+".effort", f.Effort), l.modelName(section+".reasoning_effort", f.ReasoningEffort)),
+		Account: l.account(Account{Provider: p, BaseURL: defaultURL}, fileRoleSettings{Auth: f.Auth, APIKey: f.APIKey, APIKeyFile: f.APIKeyFile, BaseURL: f.BaseURL}),
+	}}
+}
+
+// account fills in an account that has only its name and its default endpoint.
+func (l *loader) account(a Account, f fileRoleSettings) Account {
+	section := a.Section()
+	a.Login = choice(l, section+".auth", cmp.Or(strings.TrimSpace(f.Auth), "api_key"), "api_key", "login") == "login"
+	a.Key = l.secret(section+".api_key", f.APIKey, f.APIKeyFile, a.Provider.KeyVariables()...)
+	if f.BaseURL != "" {
+		a.BaseURL = l.endpoint(section+".base_url", f.BaseURL, true)
+	}
+	for key, value := range map[string]string{"api_key": f.APIKey, "api_key_file": f.APIKeyFile, "base_url": f.BaseURL} {
+		if a.Login && value != "" {
+			l.fail(section+"."+key, `cannot go with auth = "login", which reaches the provider's own hosts with no key; remove one`)
+		}
+	}
+	if a.Owner != "" && !a.Login && f.APIKey+f.APIKeyFile == "" { // or the provider's key would be sent somewhere else
+		l.fail(section+".api_key_file", "is missing; a role with its own account needs its own key, and any word will do for an endpoint that takes none")
+	}
+	return a
+}
+
+var modelPattern = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,127})?$`)
+
+func (l *loader) modelName(key, name string) string {
+	if !modelPattern.MatchString(name) {
+		l.fail(key, "must be one word of letters, digits and punctuation such as . _ - : /")
+	}
+	return name
+}
+
+// role lays a role's own settings over those of its provider.
+func (l *loader) role(role job.Role, key, provider string, f fileRoleSettings, providers map[modelapi.Provider]Provider) Role {
+	r := providers[choice(l, key, provider, modelapi.Providers...)].Defaults
+	own := Account{Provider: r.Provider, Owner: role, BaseURL: r.Account.BaseURL}
+	section := own.Section()
+	r.Model = cmp.Or(l.modelName(section+".model", f.Model), r.Model)
+	r.Effort = strings.ToLower(cmp.Or(l.modelName(section+".effort", f.Effort), r.Effort))
+	if r.Provider != "" && f.Auth+f.APIKey+f.APIKeyFile+f.BaseURL != "" {
+		r.Account = l.account(own, f)
+	}
+	if f.UnlistedModel {
+		r.Unlisted = true
+	} else {
+		section = string(r.Provider)
+	}
+	if r.Unlisted && r.Model == "" {
+		l.fail(section+".unlisted_model", "needs %s.model to be set", section)
+	}
+	return r
+}
+
+// yieldToLogins turns off, or refuses, what a login cannot go with.
+func (l *loader) yieldToLogins(c *Config) {
+	for _, a := range c.Accounts() {
+		if !a.Login {
+			continue
+		}
+		key := a.Section() + ".auth"
+		if l.written["budget.job_tokens"] {
+			l.fail("budget.job_tokens", `cannot be enforced with %s = "login", whose traffic the broker cannot read; remove it, or use an API key`, key)
+		}
+		if c.Sandbox.Inner == InnerOff {
+			l.fail("sandbox.inner", `cannot be "off" with %s = "login": the CLI's own sandbox is what hides the login from the model`, key)
+		}
+		l.warn(key, `is "login", whose traffic the broker cannot read: there is no token budget, and usage is the CLI's own report`)
+		c.JobTokens = NoBudget
+	}
+}
