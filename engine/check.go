@@ -19,6 +19,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/internal/disk"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
@@ -59,7 +60,14 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 	signedIn := []string{"github token"}
 	steps := slices.Concat([]step{{"state", nil, p.checkState}}, p.steps(), p.endpointSteps(),
 		[]step{{"token scopes", signedIn, p.checkScopes}, {"notifications", signedIn, p.checkNotifications}})
-	for _, listed := range e.config.Repositories {
+	if listen := e.config.Webhook.Listen; listen != "" {
+		steps = append(steps, step{"webhook", nil, func(ctx context.Context) (string, error) {
+			_, err := readWebhookSecret(ctx, e.config)
+			return "has its secret; serve listens on " + listen, err
+		}})
+	}
+	overlay, _ := e.overlay(ctx) // the state's step reports a store that cannot be read
+	for _, listed := range roster.New(e.config, overlay).All() {
 		about := func(name string, needs []string, run func(context.Context, config.Repository) (string, error)) {
 			steps = append(steps, step{listed.Name + name, needs, func(ctx context.Context) (string, error) { return run(ctx, listed) }})
 		}
@@ -99,7 +107,7 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 func (e *Engine) warnings() []string {
 	c := e.config
 	warnings := slices.Clone(c.Warnings)
-	if len(c.Repositories) == 0 {
+	if len(c.Repositories)+len(c.InvitationOwners) == 0 {
 		warnings = append(warnings, "no repository is listed, so no command is answered; add one under [[repositories]]")
 	}
 	return append(warnings, skillWarnings(c)...)
@@ -138,7 +146,7 @@ func (p *parts) checkScopes(context.Context) (string, error) {
 }
 
 func (p *parts) checkNotifications(ctx context.Context) (string, error) {
-	feed, err := p.hub.Notifications(ctx, time.Now(), "")
+	feed, err := p.hub.Notifications(ctx, time.Now(), time.Now(), "")
 	return fmt.Sprintf("readable; polled every %s", max(feed.Interval, p.config.PollInterval)), err
 }
 
@@ -168,7 +176,7 @@ func (p *parts) checkFork(ctx context.Context, listed config.Repository) (string
 	if err != nil {
 		return "", err
 	}
-	fork, err := (&gate.Gate{Config: p.config, Hub: p.hub, Bot: p.bot}).SafeFork(ctx, repo, repo.DefaultBranch)
+	fork, err := (&gate.Gate{Roster: roster.New(p.config, nil), Hub: p.hub, Bot: p.bot}).SafeFork(ctx, repo, repo.DefaultBranch)
 	if err != nil {
 		return "", err
 	}

@@ -125,7 +125,7 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 			return setup(err)
 		}
 	}
-	hub, err := forge.New(c.GitHub.APIURL, func(context.Context) (string, error) { return token, nil })
+	hub, err := forge.New(c.GitHub.APIURL, http.DefaultTransport, func(context.Context) (string, error) { return token, nil })
 	if err != nil {
 		return err
 	}

@@ -67,6 +67,12 @@ func (e *Engine) Approve(ctx context.Context, id string) (Job, error) {
 	return askAbout(ctx, e, control.Approve, id, itself)
 }
 
+// Publish has an unconfirmed job look for its result once more, and post it if
+// it is not there. Without a service, the next pass does that.
+func (e *Engine) Publish(ctx context.Context, id string) (Job, error) {
+	return askAbout(ctx, e, control.Publish, id, itself)
+}
+
 // Tail shows a job's lines from the first, and follows them until the job is
 // over, across restarts of the service.
 func (e *Engine) Tail(ctx context.Context, id string, show func(Line)) error {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/broker"
 	"github.com/minion-appliance/minion/engine/internal/config"
@@ -23,7 +24,7 @@ import (
 // If it is empty, the provider's only login is meant. Until the new login is
 // complete, the old one stays.
 func (e *Engine) Login(ctx context.Context, provider, role string, in io.Reader, out io.Writer) error {
-	account, err := loginAccount(e.config, provider, job.Role(role))
+	account, err := loginAccount(e.config, provider, job.Role(strings.ToLower(role)))
 	if err != nil {
 		return setup(err)
 	}
@@ -70,7 +71,7 @@ func loginAccount(c *config.Config, name string, role job.Role) (config.Account,
 		if account := c.Account(role, provider); account.Login && (role == job.Main && c.Main.Provider == provider || role == job.CriticRole && c.Rounds.Critic.Provider == provider) {
 			return account, nil
 		}
-		return config.Account{}, fmt.Errorf(`the role %s does not use a login of %s; set its provider, and auth = "login" under [%[1]s_settings]`, role, provider)
+		return config.Account{}, fmt.Errorf(`the role %s does not use a login of %s; set main or adversarial to that, and auth = "login" under [%[1]s_settings]`, role, provider)
 	case role != "":
 		return config.Account{}, fmt.Errorf("%q is not a role; use main or critic", role)
 	case len(logins) == 1:

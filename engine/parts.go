@@ -139,7 +139,7 @@ func (p *parts) clean() {
 
 func (p *parts) signIn(ctx context.Context) (_ string, err error) {
 	if p.hub == nil { // a second try must remember a rate limit
-		if p.hub, err = forge.New(p.config.GitHub.APIURL, p.config.GitHub.Token.Read); err != nil {
+		if p.hub, err = forge.New(p.config.GitHub.APIURL, http.DefaultTransport, p.config.GitHub.Token.Read); err != nil {
 			return "", err
 		}
 	}
@@ -264,7 +264,8 @@ func (p *parts) secrets(ctx context.Context) (secrets []string) {
 		token, _ := p.hub.Token(ctx)
 		secrets = append(secrets, token)
 	}
-	secrets = append(secrets, p.accounts.secrets(ctx)...)
+	signing, _ := p.config.Webhook.Secret.Read(ctx)
+	secrets = append(append(secrets, signing), p.accounts.secrets(ctx)...)
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < 12 })
 }
 

@@ -9,10 +9,7 @@ import (
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
-	"github.com/minion-appliance/minion/engine/internal/job"
-	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/skill"
-	"github.com/minion-appliance/minion/internal/modelapi"
 )
 
 // A Skill is a source of instructions that the configuration names.
@@ -59,19 +56,6 @@ func (e *Engine) InstallSkills(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-// skillsOf returns a command's skills, or why the command is unavailable.
-func skillsOf(c *config.Config, command config.Command) ([]job.Skill, error) {
-	audits := command.Action == request.SecurityAudit
-	if audits && c.Main.Provider != modelapi.Codex {
-		return nil, errors.New(`it needs main = "codex"`)
-	}
-	skills, err := c.Skills().For(command.Action, c.AlwaysOnSkills, command.Skills)
-	if err == nil && audits && !slices.ContainsFunc(skills, job.Skill.Audits) {
-		return nil, fmt.Errorf("none of its skills has the audit's validators, %s and %s", job.Validators[0].Script, job.Validators[1].Script)
-	}
-	return skills, err
-}
-
 // skillWarnings names the commands that are unavailable, and the always-on skills that are left out.
 func skillWarnings(c *config.Config) (warnings []string) {
 	for _, source := range c.AlwaysOnSkills {
@@ -80,7 +64,7 @@ func skillWarnings(c *config.Config) (warnings []string) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
-		if _, err := skillsOf(c, c.Commands[name]); err != nil && slices.ContainsFunc(c.Repositories, func(r config.Repository) bool { return r.Commands[name] != "" }) {
+		if _, err := c.SkillsOf(c.Commands[name]); err != nil && slices.ContainsFunc(c.Repositories, func(r config.Repository) bool { return r.Commands[name] != "" }) {
 			warnings = append(warnings, fmt.Sprintf("%s is unavailable: %v", name, err))
 		}
 	}

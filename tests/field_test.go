@@ -261,6 +261,7 @@ func TestFieldCLIReportsSuccessWithAnError(t *testing.T) {
 
 func TestFieldNotificationComesLate(t *testing.T) {
 	w := newWorld(t)
+	w.Hub.Inject(hub.Fault{Match: "^GET .*/issues$", Status: http.StatusBadGateway}) // or the sweep would find it
 	deliver := w.Hub.HoldNotifications()
 	w.ask()
 	for range 20 {

@@ -31,6 +31,8 @@ func TestLoginIsUsedAndHiddenFromTheModel(t *testing.T) {
 			"if (exec 3<>/dev/tcp/127.0.0.1/7480); then echo tunnel=open; else echo tunnel=closed; fi",
 			`socat TCP-LISTEN:9123,bind=127.0.0.1 SYSTEM:'echo port $((2+2))' & socat -u TCP:127.0.0.1:9123,retry=50,interval=0.1 -`,
 			`p=${HTTPS_PROXY#*//}; case $p in *@*) a=,proxyauth=${p%@*} ;; esac; socat - PROXY:127.0.0.1:auth.openai.com:443,proxyport=${p##*:}$a </dev/null; socat - PROXY:127.0.0.1:api.anthropic.com:443,proxyport=${p##*:}$a </dev/null`,
+			map[modelapi.Provider]string{modelapi.Codex: "apply_patch $'*** Begin Patch\\n*** Add File: patched\\n+helper=4\\n*** End Patch' && cat patched", modelapi.Claude: "seq 40000"}[p],
+			"tail -1 ~/.claude/projects/*/*/tool-results/*",
 		}, Revisions: []model.Script{{Run: []string{"touch second"}, Say: "Done."}}})
 		s.change(func() { clear(s.hosts) })
 		w.askFix()
@@ -42,11 +44,12 @@ func TestLoginIsUsedAndHiddenFromTheModel(t *testing.T) {
 		expect.Contains(t, outputs[1], "tunnel=closed")
 		expect.Contains(t, outputs[2], "port 4")
 		expect.Contains(t, outputs[3], map[modelapi.Provider]string{modelapi.Codex: "blocked", modelapi.Claude: "deny network-outbound"}[p])
+		expect.Contains(t, outputs[4]+"\n"+outputs[5], map[modelapi.Provider]string{modelapi.Codex: "helper=4", modelapi.Claude: "\n40000"}[p])
 		s.change(func() { expect.Equal(t, "hosts reached", len(s.hosts), 1) })
 		each := model.Usage
 		j := w.job("1")
 		expect.Equal(t, "the second call's usage", j.Calls[1].Usage, modelapi.Usage{Input: 2 * each.Input, CacheRead: 2 * each.CacheRead, Output: 2 * each.Output, Reported: true})
-		expect.Equal(t, "tokens", j.TotalTokens, 7*each.Total())
+		expect.Equal(t, "tokens", j.TotalTokens, 9*each.Total())
 		expect.Contains(t, w.run("jobs", "show", "1").stdout.String(), "CLI-reported")
 		kept, err := os.ReadDir(filepath.Join(w.Dir, "var/logins", string(p)))
 		expect.NoError(t, err)
@@ -95,11 +98,33 @@ func TestLapsedLoginEmptiesNoQueue(t *testing.T) {
 		w.expectJobs("queued")
 		expect.Contains(t, w.job("1").Cause, "run `minion login "+string(p)+"`")
 
-		s.change(func() { s.revoked = false })
+		s.change(func() { s.revoked, s.quotes = false, true })
 		w.logIn("good").wait(0)
+		expect.Lacks(t, w.once().stderr.String()+w.run("jobs", "show", "1").stdout.String(), "e30.")
+
+		s.change(func() { s.quotes = false })
+		authority := w.read("authority.pem")
+		w.trustedCertificate() // another's
+		w.once()
+		expect.Contains(t, w.job("1").Cause, "did not get through")
+
+		w.write("authority.pem", authority)
 		w.once()
 		w.expectJobs("published")
 	})
+}
+
+func TestJobAcceptedUnderALoginHasABudgetUnderAKey(t *testing.T) {
+	w := newWorld(t)
+	withKey, s := w.read("minion.toml"), w.subscribe()
+	w.logIn("good").wait(0)
+	s.change(func() { s.revoked = true })
+	w.play(model.Script{Run: []string{"true"}})
+	w.ask()
+	w.once()
+	w.write("minion.toml", withKey+"\n[budget]\njob_tokens = 100\n")
+	w.once()
+	w.expectJobs("failed/budget")
 }
 
 func TestLoginRefusesWhatNeedsTheBroker(t *testing.T) {

@@ -103,6 +103,8 @@ func TestEveryExchangeMatchesGitHubsDescription(t *testing.T) {
 	})
 
 	actAsPeople(w)
+	w.Hub.Invite(hub.Invitation{Repository: w.Repository, Invitee: w.Bot, Role: "admin"})
+	w.Hub.Invite(hub.Invitation{Repository: w.Hub.AddBare(2000, w.Stranger, "spam"), Invitee: w.Bot, Role: "write"})
 	ranged := onLine(22, "A range")
 	ranged.StartLine = new(20)
 	w.play(model.Script{Findings: []model.Finding{ranged}})

@@ -39,6 +39,7 @@ type subscription struct {
 	hosts   map[string]bool
 	issued  int
 	reused  bool // a refresh token came twice
+	quotes  bool // it refuses each token, and quotes it
 	revoked bool
 	access  string // the one token that is taken
 }
@@ -106,7 +107,7 @@ func (s *subscription) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.change(func() { s.issue(w, r) })
 	case modelapi.Codex.Route(), modelapi.Claude.Route():
 		s.change(func() {
-			if !s.revoked && r.Header.Get("Authorization") == "Bearer "+s.access {
+			if !s.revoked && !s.quotes && r.Header.Get("Authorization") == "Bearer "+s.access {
 				r.Header.Set("Authorization", "Bearer "+s.w.Model.Key)
 			}
 		})
@@ -131,9 +132,9 @@ func (s *subscription) issue(w http.ResponseWriter, r *http.Request) {
 }
 
 // logIn does what a person would: Codex shows a code, and Claude asks for one.
-func (w *world) logIn(code string, args ...string) *process {
+func (w *world) logIn(code string) *process {
 	w.t.Helper()
-	cmd := w.command(append([]string{"login", string(w.provider)}, args...)...)
+	cmd := w.command("login", string(w.provider))
 	keyboard, err := cmd.StdinPipe()
 	expect.NoError(w.t, err)
 	p := start(w.t, cmd)

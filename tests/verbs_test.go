@@ -135,17 +135,20 @@ func TestOlderSpellingsAndJSONConfiguration(t *testing.T) {
 func TestWrongCalls(t *testing.T) {
 	w := newWorld(t)
 	for call, want := range map[string]string{
-		"serv":                   "Did you mean this?",
-		"once --fast":            "--fast",
-		"jobs":                   "needs a verb",
-		"jobs show":              "1 arg",
-		"jobs show 9":            "minion jobs list",
-		"jobs stop x":            "minion jobs list",
-		"tools install emacs":    "emacs",
-		"demo --provider gemini": `use "codex" or "claude"`,
-		"demo --repo /nowhere":   "not a Git repository",
-		"demo --live":            "CODEX_API_KEY",
-		"rehearse":               "--dir",
+		"serv":                    "Did you mean this?",
+		"once --fast":             "--fast",
+		"jobs":                    "needs a verb",
+		"jobs show":               "1 arg",
+		"jobs show 9":             "minion jobs list",
+		"jobs publish 9":          "minion jobs list",
+		"store restore /nowhere":  "`minion store backup` wrote",
+		"store backup /nowhere/x": "make it first",
+		"jobs stop x":             "minion jobs list",
+		"tools install emacs":     "emacs",
+		"demo --provider gemini":  `use "codex" or "claude"`,
+		"demo --repo /nowhere":    "not a Git repository",
+		"demo --live":             "CODEX_API_KEY",
+		"rehearse":                "--dir",
 	} {
 		expect.Contains(t, w.start(strings.Fields(call)...).wait(2).stderr.String(), want)
 	}

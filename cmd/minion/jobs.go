@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"text/tabwriter"
 	"time"
 
@@ -39,11 +40,12 @@ func jobsCommand(g *globals) *cobra.Command {
 	}
 	list := sub("list", "List the jobs, newest first", 0, jobsCall.list)
 	list.Flags().IntVar(&call.limit, "limit", 0, "list at most `n` jobs")
-	return group("jobs", "Look at jobs, and stop or approve them, whether or not the service runs", list,
+	return group("jobs", "Look at jobs, and stop, approve or publish them, whether or not the service runs", list,
 		sub("show ID", "Show a job with its timeline and saved result", 1, jobsCall.show),
 		sub("tail ID", "Follow a job until it is over", 1, jobsCall.tail),
 		sub("stop ID", "Stop a job", 1, jobsCall.stop),
-		sub("approve ID", "Let a job go on that a policy has held", 1, jobsCall.approve))
+		sub("approve ID", "Let a job go on that a policy or a restore has held", 1, jobsCall.approve),
+		sub("publish ID", "Post an unconfirmed job's result again, unless GitHub shows it by now", 1, jobsCall.publish))
 }
 
 func (c jobsCall) list(ctx context.Context) error {
@@ -77,6 +79,9 @@ func (c jobsCall) show(ctx context.Context) error {
 	fmt.Fprintln(out, out.paint(bold, fmt.Sprintf("Job %s: %s of %s#%d", j.ID, j.Command, j.Repository, j.Thread)))
 	tokens := fmt.Sprintf("%d (%d input, %d cached, %d written to the cache, %d output)",
 		j.TotalTokens, j.Usage.Input, j.Usage.CacheRead, j.Usage.CacheCreation, j.Usage.Output)
+	if j.Forgotten {
+		tokens = strconv.FormatInt(j.TotalTokens, 10)
+	}
 	if j.Usage.Reported {
 		tokens += "; CLI-reported"
 	}
@@ -90,6 +95,10 @@ func (c jobsCall) show(ctx context.Context) error {
 		if field[1] != "" {
 			fmt.Fprintf(out, "  %-10s %s\n", field[0], text.Line(field[1], 4000))
 		}
+	}
+	if j.Forgotten {
+		fmt.Fprintln(out, "\nIts private records have been deleted, as [retention] in the configuration says.")
+		return nil
 	}
 	fmt.Fprintln(out, "\n"+out.paint(bold, "Timeline"))
 	for _, line := range j.Timeline {
@@ -151,6 +160,24 @@ func (c jobsCall) approve(ctx context.Context) error {
 	}
 	fmt.Printf("Job %s is approved, and is %s.\n", j.ID, j.State)
 	return nil
+}
+
+func (c jobsCall) publish(ctx context.Context) error {
+	j, err := c.Publish(ctx, c.id)
+	switch {
+	case err != nil:
+		return err
+	case c.asJSON:
+		err = printJSON(j)
+	case j.State == "publishing":
+		fmt.Printf("Job %s is publishing; the service, or its next pass, posts the result.\n", j.ID)
+	default:
+		fmt.Printf("Job %s is %s.\n", j.ID, j.State)
+	}
+	if j.State != "published" && j.State != "publishing" {
+		return fmt.Errorf("the result was not published; `minion jobs show %s` says why", j.ID)
+	}
+	return err
 }
 
 func (c jobsCall) stop(ctx context.Context) error {

@@ -96,7 +96,7 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().StringVar(&g.config, "config", "",
 		"the configuration `file` (default $MINION_CONFIG, then minion/minion.toml in ~/.config, then in /etc)")
 	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), jobsCommand(g), policyCommand(g),
-		loginCommand(g), demoCommand(), rehearseCommand(), skillsCommand(g), toolsCommand(), versionCommand())
+		loginCommand(g), configCommand(g), storeCommand(g), demoCommand(), rehearseCommand(), skillsCommand(g), toolsCommand(), versionCommand())
 	return root
 }
 

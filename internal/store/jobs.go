@@ -16,6 +16,7 @@ const (
 	requestKeys = 'r'
 	lineKeys    = 'l'
 	usageKeys   = 'u'
+	keptKeys    = 'k'
 )
 
 func jobKey(kind byte, job uint64) []byte { return binary.BigEndian.AppendUint64([]byte{kind}, job) }
@@ -31,6 +32,7 @@ type Entry struct {
 	Event   []byte
 	Summary []byte
 	Open    bool
+	Kept    Kept      // if it is not open
 	Request string    // the identity to bind to the job, if not empty
 	Usage   *UsageRow // replaces the row of the same call, if not nil
 	Line    Line      // is added, if it has data
@@ -52,7 +54,9 @@ func (s *Store) Append(e Entry) error {
 	set(jobKey(summaryKeys, e.Job), e.Summary)
 	if e.Open {
 		set(jobKey(openKeys, e.Job), nil)
+		err = errors.Join(err, batch.Delete(jobKey(keptKeys, e.Job), nil))
 	} else {
+		set(jobKey(keptKeys, e.Job), e.Kept.encode())
 		err = errors.Join(err, batch.Delete(jobKey(openKeys, e.Job), nil))
 	}
 	if e.Request != "" {
@@ -98,6 +102,20 @@ func (s *Store) LineCount(job uint64) (n int, err error) {
 	})
 	return n, err
 }
+
+// Size is the number of bytes in a job's events and lines.
+func (s *Store) Size(job uint64) (size int64, err error) {
+	for _, kind := range []byte{eventKeys, lineKeys} {
+		err = errors.Join(err, s.scan(jobKey(kind, job), jobKey(kind, job), forward, func(_, value []byte) error {
+			size += int64(len(value))
+			return nil
+		}))
+	}
+	return size, err
+}
+
+// Summary returns a job's summary, or nil if there is no such job.
+func (s *Store) Summary(job uint64) ([]byte, error) { return s.get(jobKey(summaryKeys, job)) }
 
 // OpenJobs lists the jobs that need attention, oldest first.
 func (s *Store) OpenJobs() (jobs []uint64, err error) {

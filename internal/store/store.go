@@ -9,9 +9,11 @@
 //	o job:8                   present while the job needs attention
 //	r identity                the job:8 that answers a request; kept for good
 //	l job:8 seq:4             a line of the job's live display
+//	k job:8                   a settled job whose events and lines are kept: when it settled, and their size
 //	u nanos:8 job:8 call:2    a usage row (see usage.go), by the call's start
 //	c name                    a cursor of the intake
 //	i source                  a mention that was ignored
+//	p kind/name               the overlay: what was added to the configuration at run time
 //	m digest                  a policy module that an open job may need
 //
 // An event and everything that it changes go into one batch, which is synced
@@ -49,9 +51,9 @@ type Store struct {
 // Open opens the store in the folder dir, creating it if there is none. Only
 // one process can have it open, so Open waits for its turn until ctx is done.
 func Open(ctx context.Context, dir string) (*Store, error) {
-	lock := flock.New(dir+".lock", flock.SetPermissions(0o600))
-	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
-		return nil, fmt.Errorf("wait for the store %s: %w", dir, err)
+	lock, err := takeTurn(ctx, dir)
+	if err != nil {
+		return nil, err
 	}
 	s, err := OpenOn(vfs.Default, dir)
 	if err != nil {
@@ -61,10 +63,23 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 	return s, nil
 }
 
-// OpenOn is Open on any file system, without waiting.
-func OpenOn(disk vfs.FS, dir string) (*Store, error) {
+func takeTurn(ctx context.Context, dir string) (*flock.Flock, error) {
+	lock := flock.New(dir+".lock", flock.SetPermissions(0o600))
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return nil, fmt.Errorf("wait for the store %s: %w", dir, err)
+	}
+	return lock, nil
+}
+
+// OpenOn is Open on any file system, without waiting. tune adapts Pebble to that.
+func OpenOn(disk vfs.FS, dir string, tune ...func(*pebble.Options)) (*Store, error) {
 	if _, err := disk.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		if err := create(disk, dir); err != nil {
+		if _, err = disk.Stat(dir + restoredSuffix); err == nil { // a restore was cut short between its two renames
+			err = rename(disk, dir+restoredSuffix, dir)
+		} else {
+			err = create(disk, dir)
+		}
+		if err != nil {
 			return nil, fmt.Errorf("create the store %s: %w", dir, err)
 		}
 	}
@@ -72,7 +87,11 @@ func OpenOn(disk vfs.FS, dir string) (*Store, error) {
 	if err := checkFormat(disk, dir); err != nil {
 		return nil, fmt.Errorf("open the store %s: %w", dir, err)
 	}
-	db, err := pebble.Open(dir, options(disk))
+	tuned := options(disk)
+	for _, f := range tune {
+		f(tuned)
+	}
+	db, err := pebble.Open(dir, tuned)
 	if err != nil {
 		return nil, fmt.Errorf("open the store %s: %w", dir, err)
 	}
@@ -81,7 +100,11 @@ func OpenOn(disk vfs.FS, dir string) (*Store, error) {
 
 func options(disk vfs.FS) *pebble.Options {
 	// The newest format of Pebble 1 is the oldest that Pebble 2 reads.
-	return &pebble.Options{FS: disk, FormatMajorVersion: pebble.FormatNewest, Logger: logger{}}
+	return &pebble.Options{
+		FS: disk, FormatMajorVersion: pebble.FormatNewest, Logger: logger{},
+		// Pebble would retry a failed flush without pause, and for ever.
+		EventListener: &pebble.EventListener{BackgroundError: func(err error) { logger{}.Fatalf("%v", err) }},
+	}
 }
 
 // create builds the store under another name, so that a crash cannot leave
@@ -98,10 +121,15 @@ func create(disk vfs.FS, dir string) error {
 	if err := errors.Join(db.Set(formatKey, []byte(strconv.Itoa(Format)), pebble.Sync), db.Close()); err != nil {
 		return err
 	}
-	if err := disk.Rename(stage, dir); err != nil {
+	return rename(disk, stage, dir)
+}
+
+// rename is durable once it returns.
+func rename(disk vfs.FS, from, to string) error {
+	if err := disk.Rename(from, to); err != nil {
 		return err
 	}
-	parent, err := disk.OpenDir(filepath.Dir(dir))
+	parent, err := disk.OpenDir(filepath.Dir(to))
 	if err != nil {
 		return err
 	}
@@ -122,8 +150,13 @@ func checkFormat(disk vfs.FS, dir string) error {
 		return err
 	case stored == nil:
 		return errors.New("it is not a minion store; choose another state_dir")
-	case string(stored) != strconv.Itoa(Format):
-		return fmt.Errorf("it has format %s and this version reads format %d; use the newer minion that wrote it", stored, Format)
+	}
+	return readable(string(stored))
+}
+
+func readable(format string) error {
+	if format != strconv.Itoa(Format) {
+		return fmt.Errorf("it has format %.20s and this version reads format %d; use the newer minion that wrote it", format, Format)
 	}
 	return nil
 }

@@ -19,6 +19,9 @@ func Cursors[T any](s *Store, kind string) Table[T] { return Table[T]{s, "c" + k
 // Ignored is the table of mentions that started no job.
 func Ignored[T any](s *Store) Table[T] { return Table[T]{s, "i"} }
 
+// Overlay is the table of one kind of addition to the configuration.
+func Overlay[T any](s *Store, kind string) Table[T] { return Table[T]{s, "p" + kind + "/"} }
+
 // Get returns a record and whether it exists.
 func (t Table[T]) Get(name string) (record T, found bool, err error) {
 	value, err := t.store.get([]byte(t.prefix + name))

@@ -52,8 +52,12 @@ type Login struct {
 	Tokens []string
 	// Hosts are all that the CLI needs to reach, as host:port.
 	Hosts []string
+	// Aliases are names under which commands run the CLI. It links them in Folder, which is hidden.
+	Aliases []string
 	// SignIn asks a person to log in, with no browser on this host.
 	SignIn Command
+	// Asks says that SignIn needs something typed.
+	Asks bool
 }
 
 // A Command is how to start a CLI in a sandbox.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -48,17 +47,18 @@ func (claude) Login() Login {
 	return Login{
 		Folder: claudeHome, File: ".credentials.json", Tokens: []string{"claudeAiOauth.accessToken", "claudeAiOauth.refreshToken"},
 		Hosts:  []string{"api.anthropic.com:443", "platform.claude.com:443"},
-		SignIn: Command{Args: []string{"auth", "login"}, Env: claudeEnv(ByLogin)},
+		SignIn: Command{Args: []string{"auth", "login"}, Env: claudeEnv(ByLogin)}, Asks: true,
 	}
 }
 
-func (claude) Call(run Run, prompt string) Command {
+func (c claude) Call(run Run, prompt string) Command {
 	var hidden string
 	if run.Access != Brokered {
-		run.InnerSandbox, hidden = true, strconv.Quote(claudeHome)
+		// Long output is saved among the transcripts, for the model to read.
+		run.InnerSandbox, hidden = true, fmt.Sprintf(`,"denyRead":[%q],"allowRead":[%q]`, claudeHome, c.Sessions())
 	}
 	// Bash is the only tool, because the CLI's sandbox covers no other.
-	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q,%q],"denyRead":[%s]}}}`,
+	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q,%q]%s}}}`,
 		run.InnerSandbox, sandbox.Temp, cmp.Or(run.Writable, WorkDir), hidden)
 	command := claudeCommand(run.Access, prompt, "--tools", "Bash", "--allowedTools", "Bash", "--permission-mode", "dontAsk",
 		"--settings", settings, "--model", run.Model, "--json-schema", string(run.Schema))

@@ -115,8 +115,9 @@ func (codex) Call(run Run, prompt string) Command {
 func (codex) Login() Login {
 	return Login{
 		Folder: codexHome, File: "auth.json", Tokens: []string{"tokens.access_token", "tokens.refresh_token", "tokens.id_token", "OPENAI_API_KEY"},
-		Hosts:  []string{"chatgpt.com:443", "auth.openai.com:443"},
-		SignIn: codexCommand(codexSettings+codexByLogin, "login", "--device-auth"),
+		Hosts:   []string{"chatgpt.com:443", "auth.openai.com:443"},
+		Aliases: []string{"apply_patch"},
+		SignIn:  codexCommand(codexSettings+codexByLogin, "login", "--device-auth"),
 	}
 }
 

@@ -24,8 +24,8 @@ type Tunnel struct {
 	Hosts []string // each as host:port, in small letters
 	// Refused is told of each target that is not allowed, or cannot be reached.
 	Refused func(target string)
-	// Carried, if set, is told whenever a host sends something.
-	Carried func()
+	// Sent and Received, if set, are told how much a connection has carried so far, each time that grows.
+	Sent, Received func(bytes int)
 }
 
 func (t Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -48,21 +48,22 @@ func (t Tunnel) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer near.Close()
 	_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
 	go func() { // either side's end ends both
-		_, _ = io.Copy(far, early)
+		_, _ = io.Copy(far, &watched{Reader: early, tell: t.Sent})
 		far.Close()
 	}()
-	_, _ = io.Copy(near, watched{far, t.Carried})
+	_, _ = io.Copy(near, &watched{Reader: far, tell: t.Received})
 }
 
 type watched struct {
 	io.Reader
-	carried func()
+	tell  func(int)
+	total int
 }
 
-func (w watched) Read(p []byte) (int, error) {
+func (w *watched) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
-	if n > 0 && w.carried != nil {
-		w.carried()
+	if w.total += n; n > 0 && w.tell != nil {
+		w.tell(w.total)
 	}
 	return n, err
 }

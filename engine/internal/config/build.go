@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -41,14 +42,21 @@ func (l *loader) build(f file) *Config {
 		PollInterval:      time.Second * time.Duration(l.number("poll_interval_seconds", f.PollIntervalSeconds, 0, 0, 3600)),
 		MaxDiffBytes:      int(l.number("max_diff_bytes", f.MaxDiffBytes, 1<<20, 0, 1<<20)),
 		MaxConcurrentJobs: int(l.number("max_concurrent_jobs", f.MaxConcurrentJobs, 2, 1, 1024)),
-		MaxRuntime:        time.Minute * time.Duration(l.number(runtimeKey, f.MaxRuntimeMinutes, 240, 1, 1440)),
-		Inactivity:        time.Minute * time.Duration(l.number("inactivity_timeout_minutes", f.InactivityTimeoutMinutes, 10, 1, 240)),
-		PublicationGrace:  time.Second * time.Duration(l.number("publication_grace_seconds", f.PublicationGraceSeconds, 120, 1, 3600)),
-		MaxContextBytes:   int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 32<<10, 1, 64<<20)),
-		JobTokens:         l.number("budget.job_tokens", f.Budget.JobTokens, 5_000_000, 1, NoBudget),
-		GitHub:            l.github(f.GitHub),
-		Commands:          l.commands(f.Commands),
-		AlwaysOnSkills:    l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
+		MaxOpenJobs:       int(l.number("max_open_jobs", f.MaxOpenJobs, 1000, 1, 10_000)),
+		InvitationOwners:  l.pinned("invitation_owners", f.InvitationOwners, "invitation_owner_ids", f.InvitationOwnerIDs),
+		Webhook:           l.webhook(f.Webhook),
+		Retention: Retention{
+			Age:   24 * time.Hour * time.Duration(l.number("retention.days", f.Retention.Days, 30, 1, 36_500)),
+			Bytes: l.number("retention.max_mib", f.Retention.MaxMiB, 4<<10, 1, 1<<30) << 20,
+		},
+		MaxRuntime:       time.Minute * time.Duration(l.number(runtimeKey, f.MaxRuntimeMinutes, 240, 1, 1440)),
+		Inactivity:       time.Minute * time.Duration(l.number("inactivity_timeout_minutes", f.InactivityTimeoutMinutes, 10, 1, 240)),
+		PublicationGrace: time.Second * time.Duration(l.number("publication_grace_seconds", f.PublicationGraceSeconds, 120, 1, 3600)),
+		MaxContextBytes:  int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 32<<10, 1, 64<<20)),
+		JobTokens:        l.number("budget.job_tokens", f.Budget.JobTokens, 5_000_000, 1, NoBudget),
+		GitHub:           l.github(f.GitHub),
+		Commands:         l.commands(f.Commands),
+		AlwaysOnSkills:   l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
 	}
 	c.Providers = map[modelapi.Provider]Provider{
 		modelapi.Codex:  l.provider(modelapi.Codex, f.Codex, "https://api.openai.com/v1"),
@@ -148,6 +156,15 @@ func (l *loader) github(f fileGitHub) GitHub {
 		token.variables = append([]string{"GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}, token.variables...)
 	}
 	return GitHub{APIURL: api, Token: token}
+}
+
+func (l *loader) webhook(f fileWebhook) Webhook {
+	w := Webhook{strings.TrimSpace(f.Listen), l.secret("webhook.secret", f.Secret, f.SecretFile, "MINION_WEBHOOK_SECRET")}
+	_, port, _ := net.SplitHostPort(w.Listen)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil && f != (fileWebhook{}) {
+		l.fail("webhook.listen", `must be an address and a port, such as "127.0.0.1:8081"`)
+	}
+	return w
 }
 
 func (l *loader) secret(key, inline, file string, variables ...string) Secret {

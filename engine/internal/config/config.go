@@ -27,6 +27,7 @@ type Config struct {
 
 	PollInterval      time.Duration // the least; GitHub asks for its own
 	MaxConcurrentJobs int
+	MaxOpenJobs       int
 	MaxRuntime        time.Duration
 	Inactivity        time.Duration
 	PublicationGrace  time.Duration
@@ -34,23 +35,41 @@ type Config struct {
 	MaxDiffBytes      int
 	JobTokens         int64
 
-	GitHub         GitHub
-	Main           Role
-	Rounds         Rounds
-	Providers      map[modelapi.Provider]Provider
-	Sandbox        Sandbox
-	Commands       map[string]Command
-	AlwaysOnSkills []string
-	Repositories   []Repository
-	Policies       []Policy
+	GitHub    GitHub
+	Webhook   Webhook
+	Retention Retention
+	// InvitationOwners are those whose repositories the bot joins when it is invited.
+	InvitationOwners []request.Account
+	Main             Role
+	Rounds           Rounds
+	Providers        map[modelapi.Provider]Provider
+	Sandbox          Sandbox
+	Commands         map[string]Command
+	AlwaysOnSkills   []string
+	Repositories     []Repository
+	Policies         []Policy
 	// ApprovedModels are those that a policy may pick for the main role.
 	ApprovedModels []Role
+
+	lines map[string]int // where each key that has a value is written
 }
 
 // GitHub says where GitHub is and how to sign in.
 type GitHub struct {
 	APIURL string // ends in a slash
 	Token  Secret
+}
+
+// A Webhook is where GitHub can hint that something has been posted.
+type Webhook struct {
+	Listen string // empty for nowhere
+	Secret Secret
+}
+
+// Retention bounds the private records of settled jobs.
+type Retention struct {
+	Age   time.Duration
+	Bytes int64
 }
 
 // Inner says whether the CLI's own sandbox is used inside ours.
@@ -90,15 +109,8 @@ type Repository struct {
 	// CleanReviews is negative if the repository leaves it to the others.
 	CleanReviews                         int
 	AllowWorkflowChanges, AssumeForkSafe bool
-}
 
-// Repository finds a listed repository by its ID.
-func (c *Config) Repository(id int64) (Repository, bool) {
-	i := slices.IndexFunc(c.Repositories, func(r Repository) bool { return r.RepositoryID == id })
-	if i < 0 {
-		return Repository{}, false
-	}
-	return c.Repositories[i], true
+	actorLogins []string
 }
 
 // StoreDir is where the store lives.
@@ -109,7 +121,7 @@ func (c *Config) Skills() skill.Library { return skill.Library(filepath.Join(c.S
 
 // Secrets lists every secret that the file can name.
 func (c *Config) Secrets() []Secret {
-	secrets := []Secret{c.GitHub.Token}
+	secrets := []Secret{c.GitHub.Token, c.Webhook.Secret}
 	for _, account := range c.KnownAccounts() {
 		secrets = append(secrets, account.Key)
 	}

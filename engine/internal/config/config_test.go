@@ -61,6 +61,7 @@ func mustParse(t *testing.T, text string) *Config {
 	t.Helper()
 	c, err := Parse(place, []byte(text))
 	expect.NoError(t, err)
+	c.lines = nil
 	return c
 }
 

@@ -35,6 +35,12 @@ type file struct {
 	Policies       []filePolicy           `key:"policies"`
 	ApprovedModels []fileRole             `key:"approved_models"`
 
+	MaxOpenJobs        int64         `key:"max_open_jobs"`
+	InvitationOwners   []string      `key:"invitation_owners"`
+	InvitationOwnerIDs pins          `key:"invitation_owner_ids"`
+	Webhook            fileWebhook   `key:"webhook"`
+	Retention          fileRetention `key:"retention"`
+
 	Adversarial    string           `key:"adversarial"`
 	CriticSettings fileRoleSettings `key:"critic_settings"`
 	CriticStopping fileStopping     `key:"critic_stopping"`
@@ -43,11 +49,9 @@ type file struct {
 	MaxFixFiles    int64            `key:"max_fix_files"`
 	MaxFixBytes    int64            `key:"max_fix_bytes"`
 
-	InvitationOwners   unused `key:"invitation_owners" why:"this version accepts no invitations"`
-	InvitationOwnerIDs unused `key:"invitation_owner_ids" why:"this version accepts no invitations"`
-	Admin              unused `key:"admin" why:"this version has no dashboard"`
-	RemoteExecutor     unused `key:"remote_executor" why:"this version runs every job on this host"`
-	WorkRootMaxBytes   unused `key:"work_root_max_bytes" why:"sandbox.disk_mib bounds each job"`
+	Admin            unused `key:"admin" why:"this version has no dashboard"`
+	RemoteExecutor   unused `key:"remote_executor" why:"this version runs every job on this host"`
+	WorkRootMaxBytes unused `key:"work_root_max_bytes" why:"sandbox.disk_mib bounds each job"`
 }
 
 type fileRole struct {
@@ -85,6 +89,17 @@ type fileProvider struct {
 	AllowKinds      []string `key:"allow_kinds"`
 
 	AllowAllUnixSockets unused `key:"allow_all_unix_sockets" why:"a sandbox sees no socket of the host"`
+}
+
+type fileWebhook struct {
+	Listen     string `key:"listen"`
+	Secret     string `key:"secret"`
+	SecretFile string `key:"secret_file"`
+}
+
+type fileRetention struct {
+	Days   int64 `key:"days"`
+	MaxMiB int64 `key:"max_mib"`
 }
 
 type fileBudget struct {

@@ -75,7 +75,10 @@ func Parse(path string, data []byte) (*Config, error) {
 	if len(l.errors) > 0 {
 		return nil, errors.New(strings.Join(l.report(l.errors), "\n"))
 	}
-	c.Warnings = l.report(l.warnings)
+	c.Warnings, c.lines = l.report(l.warnings), map[string]int{}
+	for key := range l.written {
+		c.lines[key] = doc.line(key)
+	}
 	return c, nil
 }
 

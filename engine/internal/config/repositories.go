@@ -62,8 +62,10 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 		r := Repository{Name: strings.TrimSpace(f.Name), Rule: request.Rule{
 			RepositoryID: f.ID, OwnerID: f.OwnerID, DenyAll: f.DenyAllActors,
 			Commands: l.actions(key+".actions", f.Actions, commands),
-			Actors:   l.pinned(key+".allowed_actors", f.AllowedActors, key+".allowed_actor_ids", f.AllowedActorIDs),
 		}}
+		for _, actor := range l.pinned(key+".allowed_actors", f.AllowedActors, key+".allowed_actor_ids", f.AllowedActorIDs) {
+			r.Actors, r.actorLogins = append(r.Actors, actor.ID), append(r.actorLogins, actor.Login)
+		}
 		r.Checks, r.CleanReviews = l.checks(key+".checks", f.Checks), int(l.number(key+".clean_reviews", f.CleanReviews, -1, 0, maxRounds))
 		if r.AllowHosts = l.hosts(key+".allow_hosts", f.AllowHosts); l.written[key+".setup"] {
 			r.Setup = new(l.step(key+".setup", "setup", f.Setup))
@@ -87,6 +89,16 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 	return all
 }
 
+// Invited gives the terms of a repository that an invitation has registered:
+// every command, for any writer.
+func (c *Config) Invited(name string, id, ownerID int64) Repository {
+	r := Repository{Name: name, CleanReviews: -1, Rule: request.Rule{RepositoryID: id, OwnerID: ownerID, Commands: map[string]request.Permission{}}}
+	for name, command := range c.Commands {
+		r.Commands[name] = command.MinPermission
+	}
+	return r
+}
+
 func (l *loader) actions(key string, names []string, commands map[string]Command) map[string]request.Permission {
 	if names == nil {
 		l.fail(key, `is missing; list the commands to accept, such as ["review"]`)
@@ -105,8 +117,8 @@ func (l *loader) actions(key string, names []string, commands map[string]Command
 	return enabled
 }
 
-// pinned returns the IDs of logins, each of which must have exactly one.
-func (l *loader) pinned(key string, logins []string, pinsKey string, p pins) (ids []int64) {
+// pinned gives logins their IDs, of which each must have exactly one.
+func (l *loader) pinned(key string, logins []string, pinsKey string, p pins) (accounts []request.Account) {
 	byLogin := map[string]int64{}
 	for login, id := range p.byLogin {
 		byLogin[strings.ToLower(l.login(member(pinsKey, login), login))] = id
@@ -124,7 +136,7 @@ func (l *loader) pinned(key string, logins []string, pinsKey string, p pins) (id
 		if id <= 0 {
 			l.fail(element(key, i), "has no positive ID in %s; `gh api users/%s --jq .id` prints it", pinsKey, login)
 		}
-		ids, listed[login] = append(ids, id), true
+		accounts, listed[login] = append(accounts, request.Account{ID: id, Login: login}), true
 	}
 	for login := range byLogin {
 		if !listed[login] {
@@ -134,5 +146,5 @@ func (l *loader) pinned(key string, logins []string, pinsKey string, p pins) (id
 	if len(p.inOrder) > len(logins) {
 		l.fail(pinsKey, "has more IDs than %s has logins; list the login or remove the pin", key)
 	}
-	return ids
+	return accounts
 }

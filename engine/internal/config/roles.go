@@ -117,7 +117,7 @@ func (l *loader) account(a Account, f fileRoleSettings) Account {
 		}
 	}
 	if a.Owner != "" && !a.Login && f.APIKey+f.APIKeyFile == "" { // or the provider's key would be sent somewhere else
-		l.fail(section+".api_key_file", "is missing; a role with its own account needs its own key, and any word will do for an endpoint that takes none")
+		l.fail(section+".api_key_file", "is missing; a role with its own account needs its own key, and for an endpoint that takes none api_key can be any word")
 	}
 	return a
 }
@@ -139,7 +139,9 @@ func (l *loader) role(role job.Role, key, provider string, f fileRoleSettings, p
 	r.Model = cmp.Or(l.modelName(section+".model", f.Model), r.Model)
 	r.Effort = strings.ToLower(cmp.Or(l.modelName(section+".effort", f.Effort), r.Effort))
 	if r.Provider != "" && f.Auth+f.APIKey+f.APIKeyFile+f.BaseURL != "" {
-		r.Account = l.account(own, f)
+		if r.Account = l.account(own, f); !r.Account.Login && f.BaseURL == "" && l.written[string(r.Provider)+".base_url"] {
+			l.fail(section+".base_url", "is missing; say where this role's own key is to be sent, since %s.base_url is set", r.Provider)
+		}
 	}
 	if f.UnlistedModel {
 		r.Unlisted = true

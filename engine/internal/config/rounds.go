@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -16,19 +17,28 @@ type Rounds struct {
 	MaxFixFiles, MaxFixBytes      int
 
 	cleanReviews int
-	byRequester  map[int64]int
+	requesters   []requester
+}
+
+type requester struct {
+	id           int64
+	cleanReviews int
+}
+
+func (r Rounds) requester(id int64) int {
+	return slices.IndexFunc(r.requesters, func(each requester) bool { return each.id == id })
 }
 
 // CleanReviews is how many a fix needs: the repository's number, or else the
 // requester's, or else everyone's.
 func (r Rounds) CleanReviews(repository Repository, requesterID int64) int {
-	switch own, has := r.byRequester[requesterID]; {
+	switch own := r.requester(requesterID); {
 	case r.Critic.Provider == "":
 		return 0
 	case repository.CleanReviews >= 0:
 		return repository.CleanReviews
-	case has:
-		return own
+	case own >= 0:
+		return r.requesters[own].cleanReviews
 	}
 	return r.cleanReviews
 }
@@ -42,7 +52,6 @@ func (l *loader) rounds(f file, providers map[modelapi.Provider]Provider) Rounds
 		MaxFixFiles:      int(l.number("max_fix_files", f.MaxFixFiles, 100, 1, 10_000)),
 		MaxFixBytes:      int(l.number("max_fix_bytes", f.MaxFixBytes, 1<<20, 1, 32<<20)),
 		cleanReviews:     int(l.number("clean_reviews", f.CleanReviews, 1, 0, maxRounds)),
-		byRequester:      map[int64]int{},
 	}
 	if f.Adversarial != "" {
 		r.Critic = l.role(job.CriticRole, "adversarial", f.Adversarial, f.CriticSettings, providers)
@@ -52,12 +61,12 @@ func (l *loader) rounds(f file, providers map[modelapi.Provider]Provider) Rounds
 			l.warn(key, "has no effect without a critic; set adversarial")
 		}
 	}
-	for i, requester := range f.Requesters {
+	for i, each := range f.Requesters {
 		key := element("requesters", i)
-		if _, repeated := r.byRequester[requester.ID]; repeated || requester.ID <= 0 {
+		if r.requester(each.ID) >= 0 || each.ID <= 0 {
 			l.fail(key+".id", "must be an account's numeric ID, listed once; `gh api users/LOGIN --jq .id` prints it")
 		}
-		r.byRequester[requester.ID] = int(l.number(key+".clean_reviews", requester.CleanReviews, int64(r.cleanReviews), 0, maxRounds))
+		r.requesters = append(r.requesters, requester{each.ID, int(l.number(key+".clean_reviews", each.CleanReviews, int64(r.cleanReviews), 0, maxRounds))})
 	}
 	return r
 }

@@ -12,6 +12,8 @@ import (
 // A Detail is a job as `jobs show` gives it. Its JSON is public.
 type Detail struct {
 	journal.Summary
+	// Forgotten says that the job's private records have been deleted, so that the rest is empty.
+	Forgotten bool      `json:"forgotten,omitempty"`
 	Title     string    `json:"title"`
 	SourceURL string    `json:"source_url"`
 	Commit    string    `json:"commit,omitempty"`

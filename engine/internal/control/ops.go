@@ -11,6 +11,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
@@ -26,11 +27,15 @@ var (
 	Stop = Op[job.ID, journal.Summary]{"stop", stop}
 	// Approve ends a job's hold.
 	Approve = Op[job.ID, journal.Summary]{"approve", approve}
+	// Publish has an unconfirmed job post its result again, and waits a while to see it end.
+	Publish = Op[job.ID, journal.Summary]{"publish", publish}
+	// Invited returns the repositories that invitations have registered.
+	Invited = Op[struct{}, []roster.Invited]{"invited", invited}
 	// Request returns what a job was asked to do.
 	Request = Op[job.ID, abi.Request]{"request", describe}
 )
 
-var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop, Approve, Request}
+var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop, Approve, Publish, Invited, Request}
 
 // patience is longer than a sandbox and its broker take to end.
 const patience = 25 * time.Second
@@ -46,6 +51,10 @@ func list(_ context.Context, d desk, limit int) ([]journal.Summary, error) {
 
 func show(_ context.Context, d desk, id job.ID) (Detail, error) {
 	j, events, err := d.History(id)
+	if errors.Is(err, journal.ErrForgotten) {
+		summary, err := d.Summary(id)
+		return Detail{Summary: summary, Forgotten: true, Calls: []Call{}, Admissions: []job.Admission{}, Timeline: []journal.Line{}}, err
+	}
 	return detail(j, events), err
 }
 
@@ -90,12 +99,29 @@ func stop(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
 			}
 		}
 	}
+	return d.awaitOutcome(ctx, id)
+}
+
+func (d desk) awaitOutcome(ctx context.Context, id job.ID) (journal.Summary, error) {
 	d.await(ctx, func() bool {
 		open, ok := d.Get(id)
 		return !ok || open.Outcome != nil
 	})
-	j, _, err = d.History(id)
-	return journal.Summarize(j), err
+	return d.Summary(id)
+}
+
+func publish(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
+	if err := d.Reissue(id); errors.Is(err, job.ErrFenced) {
+		summary, err := d.Summary(id)
+		return summary, cmp.Or(err, fmt.Errorf("job %s is %s, and only one that is unconfirmed can be published again", id, summary.State))
+	} else if err != nil {
+		return journal.Summary{}, err
+	}
+	return d.awaitOutcome(ctx, id)
+}
+
+func invited(_ context.Context, d desk, _ struct{}) ([]roster.Invited, error) {
+	return roster.Overlay(d.store)
 }
 
 func approve(_ context.Context, d desk, id job.ID) (journal.Summary, error) {

@@ -20,10 +20,10 @@ func withSocketPath(stateDir string, use func(string) error) error {
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
 }
 
-// asOwner has root act as the owner of the state folder for the time of f. So
+// AsOwner has root act as the owner of the state folder for the time of f. So
 // it leaves no file that the service cannot open, and follows no link that the
 // service's user could not.
-func asOwner(stateDir string, f func() error) error {
+func AsOwner(stateDir string, f func() error) error {
 	uid, gid, foreign := disk.ForeignOwner(stateDir)
 	if !foreign {
 		return f()

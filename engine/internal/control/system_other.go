@@ -8,4 +8,5 @@ func withSocketPath(stateDir string, use func(string) error) error {
 	return use(filepath.Join(stateDir, socketName))
 }
 
-func asOwner(_ string, f func() error) error { return f() }
+// AsOwner runs f as this user.
+func AsOwner(_ string, f func() error) error { return f() }

@@ -38,7 +38,11 @@ func tunnelled(spec sandbox.Spec) sandbox.Spec {
 }
 
 // withLogin makes dir the CLI's own folder. A copy would lose a renewed token in a crash.
-func (l *Local) withLogin(spec sandbox.Spec, login agent.Login, dir string) (sandbox.Spec, error) {
+func (l *Local) withLogin(spec sandbox.Spec, p modelapi.Provider, dir string) (sandbox.Spec, error) {
+	login := agent.For(p).Login()
+	for _, alias := range login.Aliases {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: l.clis[p].Path, Path: binPath + "/" + alias})
+	}
 	spec.Mounts = append(spec.Mounts, sandbox.Mount{Host: dir, Path: login.Folder, Writable: true})
 	return tunnelled(spec), l.host.Lend(dir)
 }
@@ -49,7 +53,7 @@ func (l *Local) SignIn(ctx context.Context, p modelapi.Provider, dir string, tun
 	login := agent.For(p).Login()
 	spec, err := l.spec(p, login.SignIn)
 	if err == nil {
-		spec, err = l.withLogin(spec, login, dir)
+		spec, err = l.withLogin(spec, p, dir)
 	}
 	if err != nil {
 		return err
@@ -68,7 +72,13 @@ func (l *Local) SignIn(ctx context.Context, p modelapi.Provider, dir string, tun
 		_, _ = io.Copy(out, ours) // it ends with an error, once the other end is closed
 		close(shown)
 	}()
-	go func() { _, _ = io.Copy(ours, in) }()
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	go func() {
+		if typed, _ := io.Copy(ours, in); typed == 0 && login.Asks {
+			giveUp(errors.New("the CLI asks for a code, and standard input is closed; use a terminal"))
+		}
+	}()
 	spec.Stdin, spec.Stderr = theirs, theirs
 	err = l.run(ctx, spec, tunnel, theirs)
 	theirs.Close()

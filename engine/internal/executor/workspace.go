@@ -121,7 +121,7 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 	}
 	spec, err := w.local.spec(call.Model.Provider, cli.Call(run, call.Prompt))
 	if err == nil && call.Login != "" {
-		spec, err = w.local.withLogin(spec, cli.Login(), call.Login)
+		spec, err = w.local.withLogin(spec, call.Model.Provider, call.Login)
 	} else if call.decoy {
 		spec.Files = append(spec.Files, sandbox.File{Path: decoyPath(cli), Data: []byte("the login can be read\n")})
 	}

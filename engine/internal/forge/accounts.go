@@ -59,7 +59,7 @@ func (c *Client) Repo(ctx context.Context, name string) (*Repo, error) {
 	if !request.IsRepositoryName(name) {
 		return nil, fmt.Errorf("%q is not a repository; give it as owner/name", name)
 	}
-	found, err := get[*github.Repository](ctx, c, "repos/"+name)
+	found, err := confirm[*github.Repository](ctx, c, "repos/"+name)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (r *Repo) path(format string, args ...any) string {
 
 // Grant looks up what a login may do. One that is no user, as an app is not, may do nothing.
 func (r *Repo) Grant(ctx context.Context, login string) (request.Grant, error) {
-	level, err := get[*github.RepositoryPermissionLevel](ctx, r.client, r.path("collaborators/%s/permission", escapeLogin(login)))
+	level, err := confirm[*github.RepositoryPermissionLevel](ctx, r.client, r.path("collaborators/%s/permission", escapeLogin(login)))
 	switch Status(err) {
 	case http.StatusNotFound:
 		return request.Grant{}, nil

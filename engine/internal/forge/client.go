@@ -21,6 +21,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/google/go-github/v66/github"
 )
 
@@ -31,6 +33,7 @@ const (
 	maxPages         = 1000
 	// maxInFlight stays far below GitHub's limit on concurrent requests.
 	maxInFlight = 8
+	maxSeen     = 256
 )
 
 // A Client acts as the bot. It is safe for concurrent use.
@@ -40,20 +43,24 @@ type Client struct {
 	readToken func(context.Context) (string, error)
 	slots     chan struct{}
 
-	mu      sync.Mutex
-	token   string
-	limited *Error // the last rate limit met
+	pace *pace
+	// seen holds answers that are asked for again and again, so that they can be confirmed for free.
+	seen *lru.Cache[string, tagged]
+
+	mu    sync.Mutex
+	token string
 }
 
 // New returns a client for the API at apiURL, which ends in a slash. readToken
 // is asked at first, and again after each 401.
-func New(apiURL string, readToken func(context.Context) (string, error)) (*Client, error) {
+func New(apiURL string, transport http.RoundTripper, readToken func(context.Context) (string, error)) (*Client, error) {
 	base, err := url.Parse(apiURL)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{base: base, readToken: readToken, slots: make(chan struct{}, maxInFlight)}
-	c.http = &http.Client{Transport: boundedTransport{http.DefaultTransport}, Timeout: requestTimeout, CheckRedirect: c.checkRedirect}
+	c := &Client{base: base, readToken: readToken, slots: make(chan struct{}, maxInFlight), pace: newPace()}
+	c.seen, _ = lru.New[string, tagged](maxSeen) // the size is positive
+	c.http = &http.Client{Transport: boundedTransport{transport}, CheckRedirect: c.checkRedirect}
 	return c, nil
 }
 
@@ -142,14 +149,20 @@ func (c *Client) exchange(ctx context.Context, what call) ([]byte, *http.Respons
 	case <-ctx.Done():
 		return nil, nil, &Error{Unsent: true, Message: ctx.Err().Error()}
 	}
-	if limit := c.activeLimit(); limit != nil {
+	if limit := c.pace.limit(time.Now()); limit != nil {
 		return nil, nil, limit
 	}
 
+	// The client's own timeout would leave a goroutine behind each refusal, whose body go-github never closes.
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
 	var connected atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
 	var body bytes.Buffer
 	resp, err := hub.Do(ctx, r.WithContext(ctx), &body)
+	if resp != nil {
+		c.pace.observe(ctx, resp.Response, time.Now())
+	}
 	if accepted, ok := errors.AsType[*github.AcceptedError](err); ok { // to go-github, every 202 is an error
 		return accepted.Raw, resp.Response, nil
 	}
@@ -163,30 +176,44 @@ func (c *Client) exchange(ctx context.Context, what call) ([]byte, *http.Respons
 		return nil, nil, &Error{Unsent: !connected.Load(), Message: err.Error()}
 	}
 	failure := refusal(resp.Response, time.Now())
-	c.learn(failure)
+	if c.pace.refused(failure, time.Now()); failure.Status == http.StatusUnauthorized {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.token = ""
+	}
 	return nil, resp.Response, failure
 }
 
-func (c *Client) learn(failure *Error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if failure.Status == http.StatusUnauthorized {
-		c.token = ""
-	}
-	if !failure.RetryAt.IsZero() {
-		c.limited = new(*failure)
-	}
+type tagged struct {
+	etag string
+	body json.RawMessage
 }
 
-// activeLimit returns the rate limit that is still to be waited out, if any.
-// GitHub bans those who keep asking.
-func (c *Client) activeLimit() *Error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.limited == nil || !time.Now().Before(c.limited.RetryAt) {
+// confirm is get for what seldom changes. GitHub is asked each time, but an
+// answer that is still the same does not count against the rate limit.
+func confirm[T any](ctx context.Context, c *Client, path string) (answer T, err error) {
+	known, _ := c.seen.Get(path)
+	body, header, err := send[json.RawMessage](ctx, c, call{method: http.MethodGet, path: path, header: unless(known.etag)})
+	switch {
+	case Status(err) == http.StatusNotModified && known.etag != "":
+		body = known.body
+	case err != nil:
+		return answer, err
+	default:
+		c.seen.Add(path, tagged{header.Get("ETag"), body})
+	}
+	if json.Unmarshal(body, &answer) != nil {
+		return answer, (&Error{Request: "GET " + path, Message: "the answer is not the JSON that was expected"}).fault()
+	}
+	return answer, nil
+}
+
+// unless makes a request conditional, if there is a tag.
+func unless(etag string) http.Header {
+	if etag == "" {
 		return nil
 	}
-	return new(*c.limited)
+	return http.Header{"If-None-Match": {etag}}
 }
 
 func get[T any](ctx context.Context, c *Client, path string) (T, error) {
@@ -198,7 +225,12 @@ var nextLink = regexp.MustCompile(`<([^>]+)>;\s*rel="next"`)
 
 // list follows the Link header to the end: a short page is not the last.
 // It returns the header of the first page.
-func list[T any](ctx context.Context, c *Client, what call) (all []T, first http.Header, err error) {
+func list[T any](ctx context.Context, c *Client, what call) ([]T, http.Header, error) {
+	return listUntil(ctx, c, what, func([]T) bool { return false })
+}
+
+// listUntil is list, but asks for no further page once it has enough.
+func listUntil[T any](ctx context.Context, c *Client, what call, enough func(soFar []T) bool) (all []T, first http.Header, err error) {
 	for range maxPages {
 		page, header, err := send[[]T](ctx, c, what)
 		if first == nil {
@@ -209,7 +241,7 @@ func list[T any](ctx context.Context, c *Client, what call) (all []T, first http
 		}
 		all = append(all, page...)
 		next := nextLink.FindStringSubmatch(header.Get("Link"))
-		if next == nil {
+		if next == nil || (len(all) > 0 && enough(all)) {
 			return all, first, nil
 		}
 		what = call{method: http.MethodGet, path: next[1]}

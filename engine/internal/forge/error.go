@@ -22,6 +22,7 @@ type Error struct {
 	Message string
 	Unsent  bool      // the request certainly never left
 	RetryAt time.Time // set for a rate limit
+	guessed bool      // GitHub did not say how long to wait
 }
 
 func (e *Error) Error() string {
@@ -86,25 +87,33 @@ func refusal(resp *http.Response, now time.Time) *Error {
 	_ = json.Unmarshal(data, &body)  // a proxy's page leaves the status to speak
 	e := &Error{Status: resp.StatusCode, Message: strings.TrimSpace(fmt.Sprintf("%s %s", cmp.Or(body.Message, http.StatusText(resp.StatusCode)), body.Errors))}
 	if e.Status == http.StatusForbidden || e.Status == http.StatusTooManyRequests {
-		if wait := limitWait(resp, e.Message, now); wait > 0 {
-			e.RetryAt = now.Add(min(wait, time.Hour))
+		if wait := limitWait(resp.Header, now); wait > 0 {
+			e.RetryAt = now.Add(wait)
+		} else if e.Status == http.StatusTooManyRequests || strings.Contains(strings.ToLower(e.Message), "rate limit") {
+			e.RetryAt, e.guessed = now.Add(time.Minute), true
 		}
 	}
 	return e
 }
 
-// limitWait is how long GitHub wants no request, or 0 if this is no rate limit.
-func limitWait(resp *http.Response, message string, now time.Time) time.Duration {
-	if seconds, err := strconv.Atoi(resp.Header.Get("Retry-After")); err == nil {
+// limitWait is how long GitHub says that it wants no request, or 0.
+func limitWait(header http.Header, now time.Time) time.Duration {
+	if seconds, err := strconv.Atoi(header.Get("Retry-After")); err == nil {
 		return time.Duration(max(1, min(seconds, 3600))) * time.Second
 	}
-	if reset, err := strconv.ParseInt(resp.Header.Get("X-RateLimit-Reset"), 10, 64); err == nil && resp.Header.Get("X-RateLimit-Remaining") == "0" {
-		return max(time.Second, time.Unix(reset, 0).Sub(serverTime(resp.Header, now)))
-	}
-	if resp.StatusCode == http.StatusTooManyRequests || strings.Contains(strings.ToLower(message), "rate limit") {
-		return time.Minute
+	if header.Get("X-RateLimit-Remaining") == "0" {
+		return untilReset(header, now)
 	}
 	return 0
+}
+
+// untilReset is how long the rate limit's hour still lasts, or 0 if that is not stated.
+func untilReset(header http.Header, now time.Time) time.Duration {
+	reset, err := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64)
+	if err != nil {
+		return 0
+	}
+	return min(time.Hour, max(time.Second, time.Unix(reset, 0).Sub(serverTime(header, now))))
 }
 
 // serverTime is GitHub's clock, which need not agree with ours.

@@ -22,7 +22,7 @@ func serve(t *testing.T, handler http.HandlerFunc) (*Repo, *atomic.Int32) {
 	var asked atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { asked.Add(1); handler(w, r) }))
 	t.Cleanup(server.Close)
-	c, err := New(server.URL+"/api/v3/", func(context.Context) (string, error) { return "token", nil })
+	c, err := New(server.URL+"/api/v3/", http.DefaultTransport, func(context.Context) (string, error) { return "token", nil })
 	expect.NoError(t, err)
 	return &Repo{client: c, Repository: request.Repository{Name: "acme/widgets"}}, &asked
 }
@@ -100,7 +100,7 @@ func TestRateLimitsAreWaitedOutForAsLongAsGitHubAsks(t *testing.T) {
 		_, _ = repo.client.Self(t.Context())
 		expect.Equal(t, name+": asked again at once", asked.Load() == 2, c.minutes == 0)
 
-		repo.client.limited = nil
+		repo.client.pace.refusal = nil
 		before := asked.Load()
 		_, _ = repo.client.Self(t.Context())
 		expect.Equal(t, name+": asked when the wait is over", asked.Load(), before+1)
@@ -153,12 +153,12 @@ func TestValidatorIsKeptOnlyOnceItsSecondIsOver(t *testing.T) {
 	const second, next = "Thu, 01 Jan 2026 00:00:00 GMT", "Thu, 01 Jan 2026 00:00:01 GMT"
 	for date, want := range map[string]string{second: "", next: second} {
 		repo, _ := serve(t, answering(200, `[{"subject":{"type":"Discussion","url":null}}]`, "Date", date, "Last-Modified", second))
-		feed, err := repo.client.Notifications(t.Context(), time.Time{}, "")
+		feed, err := repo.client.Notifications(t.Context(), time.Time{}, time.Time{}, "")
 		expect.NoError(t, err)
 		expect.Equal(t, "feed", []any{feed.Validator, len(feed.Notices), feed.Interval}, []any{want, 0, time.Minute})
 	}
 	repo, _ := serve(t, answering(304, "", "X-Poll-Interval", "120"))
-	feed, err := repo.client.Notifications(t.Context(), time.Time{}, second)
+	feed, err := repo.client.Notifications(t.Context(), time.Time{}, time.Time{}, second)
 	expect.NoError(t, err)
 	expect.Equal(t, "after a 304", []any{feed.Modified, feed.Validator, feed.Interval}, []any{false, second, 2 * time.Minute})
 }
@@ -167,7 +167,7 @@ func TestWebURL(t *testing.T) {
 	for api, want := range map[string]string{
 		"https://api.github.com/": "https://github.com/", "https://api.example.com/api/v3/": "https://api.example.com/", "https://api.acme.ghe.com/": "https://acme.ghe.com/",
 	} {
-		c, err := New(api, nil)
+		c, err := New(api, nil, nil)
 		expect.NoError(t, err)
 		expect.Equal(t, api, c.webURL(), want)
 	}

@@ -40,7 +40,8 @@ func graphQL[T any](ctx context.Context, c *Client, query string, with variables
 	case "NOT_FOUND":
 		failure.Status = http.StatusNotFound
 	case "RATE_LIMITED", "RATE_LIMIT":
-		failure.RetryAt = time.Now().Add(time.Minute)
+		failure.RetryAt, failure.guessed = time.Now().Add(time.Minute), true
+		c.pace.refused(failure, time.Now())
 	}
 	return answer.Data, failure.fault()
 }

@@ -29,13 +29,19 @@ type Feed struct {
 	Validator string
 }
 
-// Notifications polls the account's notifications, read or not.
-func (c *Client) Notifications(ctx context.Context, since time.Time, validator string) (Feed, error) {
+// maxNotices bounds what a flood of mentions can make one poll cost.
+const maxNotices = 500
+
+// Notifications polls the account's notifications, read or not, newest first.
+// It asks for no page beyond the one that reaches back to enough.
+func (c *Client) Notifications(ctx context.Context, since, enough time.Time, validator string) (Feed, error) {
 	poll := call{method: http.MethodGet, path: "notifications?all=true&participating=true&per_page=50" + sinceQuery(since)}
 	if validator != "" {
 		poll.header = http.Header{"If-Modified-Since": {validator}} // the ETag here is a constant
 	}
-	threads, header, err := list[*github.Notification](ctx, c, poll)
+	threads, header, err := listUntil(ctx, c, poll, func(all []*github.Notification) bool {
+		return len(all) >= maxNotices || all[len(all)-1].GetUpdatedAt().Before(enough)
+	})
 	feed := Feed{At: serverTime(header, time.Now().Truncate(time.Second)), Interval: time.Minute, Validator: validator}
 	if seconds, err := strconv.Atoi(header.Get("X-Poll-Interval")); err == nil {
 		feed.Interval = time.Duration(min(seconds, 3600)) * time.Second

@@ -3,7 +3,9 @@ package forge
 import (
 	"context"
 	"net/http"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,6 +21,39 @@ type Post struct {
 	Author request.Account
 	Body   string
 	Draft  bool // a pending review, which only its author sees
+	Thread int
+	// Insider says that GitHub calls the author an owner, member or collaborator.
+	// That is only a hint: a private member of an organisation is shown as none.
+	Insider bool
+}
+
+func newPost(source request.Source, thread int, author *github.User, association, body string) Post {
+	return Post{Source: source, Thread: thread, Author: account(author), Body: body, Insider: slices.Contains([]string{"OWNER", "MEMBER", "COLLABORATOR"}, association)}
+}
+
+// number reads a thread's out of its URL.
+func number(url string) int {
+	n, _ := strconv.Atoi(path.Base(url))
+	return n
+}
+
+func description(issue *github.Issue) Post {
+	kind := request.IssueDescription
+	if issue.IsPullRequest() {
+		kind = request.PullDescription
+	}
+	source := request.Source{Kind: kind, ID: issue.GetID(), NodeID: issue.GetNodeID(), URL: issue.GetHTMLURL(), At: issue.GetCreatedAt().Time}
+	return newPost(source, issue.GetNumber(), issue.GetUser(), issue.GetAuthorAssociation(), issue.GetBody())
+}
+
+func comment(c *github.IssueComment) Post {
+	source := request.Source{Kind: request.Comment, ID: c.GetID(), NodeID: c.GetNodeID(), URL: c.GetHTMLURL(), At: c.GetCreatedAt().Time}
+	return newPost(source, number(c.GetIssueURL()), c.GetUser(), c.GetAuthorAssociation(), c.GetBody())
+}
+
+func lineComment(c *github.PullRequestComment) Post {
+	source := request.Source{Kind: request.LineComment, ID: c.GetID(), NodeID: c.GetNodeID(), URL: c.GetHTMLURL(), At: c.GetCreatedAt().Time}
+	return newPost(source, number(c.GetPullRequestURL()), c.GetUser(), c.GetAuthorAssociation(), c.GetBody())
 }
 
 // Posts returns a thread and the texts that appeared in it at or after since,
@@ -35,9 +70,8 @@ func (r *Repo) Posts(ctx context.Context, number int, since time.Time) (request.
 	for _, label := range issue.Labels {
 		thread.Labels = append(thread.Labels, label.GetName())
 	}
-	kind := request.IssueDescription
 	if issue.IsPullRequest() {
-		thread.Kind, kind = request.PullRequest, request.PullDescription
+		thread.Kind = request.PullRequest
 	}
 	posts, err := r.Replies(ctx, thread, since)
 	if err == nil && thread.Kind == request.PullRequest {
@@ -45,10 +79,7 @@ func (r *Repo) Posts(ctx context.Context, number int, since time.Time) (request.
 		lines, err = r.lineComments(ctx, number, since, posts)
 		posts = append(posts, lines...)
 	}
-	posts = slices.Insert(posts, 0, Post{
-		Source: request.Source{Kind: kind, ID: issue.GetID(), NodeID: issue.GetNodeID(), URL: issue.GetHTMLURL(), At: issue.GetCreatedAt().Time},
-		Author: account(issue.GetUser()), Body: issue.GetBody(),
-	})
+	posts = slices.Insert(posts, 0, description(issue))
 	posts = slices.DeleteFunc(posts, func(p Post) bool { return p.Draft || p.At.Before(since) })
 	slices.SortStableFunc(posts, func(a, b Post) int { return a.At.Compare(b.At) })
 	return thread, posts, err
@@ -59,20 +90,23 @@ func (r *Repo) Posts(ctx context.Context, number int, since time.Time) (request.
 func (r *Repo) Replies(ctx context.Context, thread request.Thread, since time.Time) (posts []Post, err error) {
 	comments, err := listAll[*github.IssueComment](ctx, r.client, r.path("issues/%d/comments", thread.Number), since)
 	for _, c := range comments {
-		posts = append(posts, Post{
-			Source: request.Source{Kind: request.Comment, ID: c.GetID(), NodeID: c.GetNodeID(), URL: c.GetHTMLURL(), At: c.GetCreatedAt().Time},
-			Author: account(c.GetUser()), Body: c.GetBody(),
-		})
+		posts = append(posts, comment(c))
 	}
 	if err != nil || thread.Kind != request.PullRequest {
 		return posts, err
 	}
-	reviews, err := listAll[*github.PullRequestReview](ctx, r.client, r.path("pulls/%d/reviews", thread.Number), time.Time{})
+	reviews, err := r.Reviews(ctx, thread.Number)
+	return append(posts, reviews...), err
+}
+
+// Reviews returns all of a pull request's reviews.
+func (r *Repo) Reviews(ctx context.Context, pull int) (posts []Post, err error) {
+	reviews, err := listAll[*github.PullRequestReview](ctx, r.client, r.path("pulls/%d/reviews", pull), time.Time{})
 	for _, v := range reviews {
-		posts = append(posts, Post{
-			Source: request.Source{Kind: request.ReviewBody, ID: v.GetID(), NodeID: v.GetNodeID(), URL: v.GetHTMLURL(), At: v.GetSubmittedAt().Time},
-			Author: account(v.GetUser()), Body: v.GetBody(), Draft: v.GetState() == "PENDING",
-		})
+		source := request.Source{Kind: request.ReviewBody, ID: v.GetID(), NodeID: v.GetNodeID(), URL: v.GetHTMLURL(), At: v.GetSubmittedAt().Time}
+		post := newPost(source, pull, v.GetUser(), v.GetAuthorAssociation(), v.GetBody())
+		post.Draft = v.GetState() == "PENDING"
+		posts = append(posts, post)
 	}
 	return posts, err
 }
@@ -89,11 +123,8 @@ func (r *Repo) lineComments(ctx context.Context, number int, since time.Time, re
 	comments, err := listAll[*github.PullRequestComment](ctx, r.client, r.path("pulls/%d/comments", number), since)
 	for _, c := range comments {
 		review := reviews[c.GetPullRequestReviewID()]
-		post := Post{
-			Source: request.Source{Kind: request.LineComment, ID: c.GetID(), NodeID: c.GetNodeID(), URL: c.GetHTMLURL(), At: c.GetCreatedAt().Time},
-			Author: account(c.GetUser()), Body: c.GetBody(), Draft: review.Draft,
-		}
-		if review.At.After(post.At) {
+		post := lineComment(c)
+		if post.Draft = review.Draft; review.At.After(post.At) {
 			post.At = review.At
 		}
 		posts = append(posts, post)

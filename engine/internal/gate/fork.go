@@ -35,7 +35,7 @@ func (g *Gate) SafeFork(ctx context.Context, repo *forge.Repo, commit string) (*
 	if err != nil {
 		return nil, err
 	}
-	listed, _ := g.Config.Repository(repo.ID)
+	listed, _ := g.Roster.Repository(repo.ID)
 	objection := found.Objection(repo.Repository, g.Bot.ID, listed.AssumeForkSafe)
 	if objection == "" && !slices.Contains(g.Bot.Scopes, "workflow") {
 		if objection, err = missingWorkflow(ctx, repo, fork, commit); err != nil {

@@ -6,15 +6,15 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/roster"
 )
 
 // A Gate holds requests against the current configuration.
 type Gate struct {
-	Config *config.Config
+	Roster *roster.Roster
 	Hub    *forge.Client
 	Bot    forge.Identity
 }
@@ -52,7 +52,7 @@ func (g *Gate) Vet(ctx context.Context, repo *forge.Repo, rule request.Rule, r r
 // Recheck returns the repository of an accepted request, or a final fault if
 // the request is no longer eligible.
 func (g *Gate) Recheck(ctx context.Context, r request.Request) (*forge.Repo, error) {
-	listed, ok := g.Config.Repository(r.Repository.ID)
+	listed, ok := g.Roster.Repository(r.Repository.ID)
 	if !ok {
 		return nil, ineligible(request.NotListed)
 	}

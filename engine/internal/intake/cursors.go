@@ -1,12 +1,16 @@
 package intake
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/minion-appliance/minion/engine/internal/config"
-	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/store"
@@ -14,10 +18,11 @@ import (
 
 // The JSON names in this file are part of the store's format.
 
-// An accountCursor says how far the notifications have been read.
+// An accountCursor says how far the bot's own feeds have been read.
 type accountCursor struct {
-	Through  time.Time `json:"through"` // by GitHub's clock
-	NextPoll time.Time `json:"next_poll"`
+	Through         time.Time `json:"through"` // by GitHub's clock
+	NextPoll        time.Time `json:"next_poll"`
+	NextInvitations time.Time `json:"next_invitations,omitzero"`
 }
 
 // A repositoryCursor says what is left to read in one repository.
@@ -25,12 +30,50 @@ type repositoryCursor struct {
 	Name    string                `json:"name"`  // the latest that GitHub gave
 	Start   time.Time             `json:"start"` // nothing older is ever a request
 	Threads map[int]pendingThread `json:"threads"`
+	// Through is the latest update that a sweep has seen, by GitHub's clock.
+	Through time.Time `json:"through,omitzero"`
+	SweptAt time.Time `json:"swept_at,omitzero"`
+	ETag    string    `json:"etag,omitempty"`
+	// Pulls are those whose reviews a sweep has yet to read, and from when.
+	Pulls map[int]time.Time `json:"pulls,omitempty"`
+	// Writers are those whom GitHub shows as outsiders, and who were found to have access.
+	Writers []int64 `json:"writers,omitempty"`
 }
 
 type pendingThread struct {
-	Since     time.Time `json:"since"`
+	Since time.Time `json:"since"`
+	// Lead says that an insider's command was seen there.
+	Lead bool `json:"lead,omitempty"`
+	setback
+	// waiting are the requesters whose commands found the queue full.
+	waiting []int64
+}
+
+// A setback puts off what has failed.
+type setback struct {
 	Failures  int       `json:"failures"`
 	notBefore time.Time // not kept: a restart may follow a repair
+}
+
+func (s *setback) fail() {
+	s.Failures++
+	s.notBefore = time.Now().Add(min(time.Second<<min(2*(s.Failures-1), 12), time.Hour))
+}
+
+// A stranger is an outsider whose commands in one repository wait for a look-up.
+type stranger struct {
+	Repository int64           `json:"repository"`
+	Account    request.Account `json:"account"`
+	Commands   []sighting      `json:"commands"`
+}
+
+func (s *stranger) name() string { return fmt.Sprintf("%d/%d", s.Repository, s.Account.ID) }
+
+type sighting struct {
+	Source  request.Source `json:"source"`
+	Thread  int            `json:"thread"`
+	Command string         `json:"command"`
+	Since   time.Time      `json:"since"` // from when its thread must be read to find it
 }
 
 // A mention is a text that named the bot and started no job. It is kept so that
@@ -45,60 +88,93 @@ type mention struct {
 // mentionLife is far longer than any thread is read back.
 const mentionLife = 30 * 24 * time.Hour
 
+// A repository is a cursor, and what is known of it only while minion runs.
+type repository struct {
+	repositoryCursor
+	id            int64
+	strangers     []*stranger
+	turn          int  // when it last had one
+	strangersNext bool // they take turns with its pull requests
+
+	// What its reading may still cost while it finds no request, so that a flood
+	// in one repository cannot use up the rate limit of all.
+	news, chores               *rate.Limiter
+	sweepSetback, choreSetback setback
+}
+
 const accountName = "notifications"
 
 // Cursors are the intake's durable positions.
 type Cursors struct {
+	store           *store.Store
 	accountTable    store.Table[accountCursor]
 	repositoryTable store.Table[repositoryCursor]
+	strangers       store.Table[stranger]
 	mentions        store.Table[mention]
 
 	account      accountCursor
-	repositories map[int64]*repositoryCursor
+	repositories []*repository
+	byID         map[int64]*repository
 }
 
-// OpenCursors reads the cursors and brings them in line with the configuration.
-// A new store starts at start_at, or now; a repository that is added later
-// starts now, and one that is removed is forgotten.
-func OpenCursors(s *store.Store, c *config.Config, now time.Time) (*Cursors, error) {
-	cursors := &Cursors{
-		accountTable: store.Cursors[accountCursor](s, "account"), repositoryTable: store.Cursors[repositoryCursor](s, "repository"),
-		mentions: store.Ignored[mention](s), repositories: map[int64]*repositoryCursor{},
+// OpenCursors reads the cursors and brings them in line with the repositories
+// that are served. A new store starts at startAt, or now; a repository that is
+// added later starts now, and one that is removed is forgotten.
+func OpenCursors(s *store.Store, served []config.Repository, startAt, now time.Time) (*Cursors, error) {
+	c := &Cursors{
+		store: s, accountTable: store.Cursors[accountCursor](s, "account"), repositoryTable: store.Cursors[repositoryCursor](s, "repository"),
+		strangers: store.Cursors[stranger](s, "stranger"), mentions: store.Ignored[mention](s), byID: map[int64]*repository{},
 	}
-	account, used, err := cursors.accountTable.Get(accountName)
-	if err != nil {
+	account, used, accountErr := c.accountTable.Get(accountName)
+	stored, err := c.repositoryTable.All()
+	if err := errors.Join(accountErr, err); err != nil {
 		return nil, err
 	}
 	start := now.UTC().Truncate(time.Second)
 	if !used {
-		if !c.StartAt.IsZero() {
-			start = c.StartAt.UTC().Truncate(time.Second)
+		if !startAt.IsZero() {
+			start = startAt.UTC().Truncate(time.Second)
 		}
 		account.Through = start
-	}
-	stored, err := cursors.repositoryTable.All()
-	if err != nil {
-		return nil, err
 	}
 	changes := map[string]*repositoryCursor{}
 	for name := range stored {
 		changes[name] = nil
 	}
-	for _, r := range c.Repositories {
+	for _, r := range served {
 		cursor, known := stored[cursorName(r.RepositoryID)]
 		if delete(changes, cursorName(r.RepositoryID)); !known {
-			cursor = repositoryCursor{Name: r.Name, Start: start, Threads: map[int]pendingThread{}}
+			cursor = repositoryCursor{Name: r.Name, Start: start}
 			changes[cursorName(r.RepositoryID)] = &cursor
 		}
-		cursors.repositories[r.RepositoryID] = &cursor
+		c.add(r.RepositoryID, cursor)
 	}
-	if err := cursors.repositoryTable.Write(changes); err != nil {
+	if err := errors.Join(c.repositoryTable.Write(changes), c.loadStrangers()); err != nil {
 		return nil, err
 	}
-	if err := cursors.advance(account); err != nil {
-		return nil, err
+	return c, c.advance(account)
+}
+
+func (c *Cursors) add(id int64, cursor repositoryCursor) *repository {
+	r := &repository{id: id, repositoryCursor: cursor, news: rate.NewLimiter(rate.Every(4*time.Second), 200), chores: rate.NewLimiter(rate.Every(6*time.Second), 100)}
+	r.Threads, r.Pulls = map[int]pendingThread{}, map[int]time.Time{}
+	maps.Copy(r.Threads, cursor.Threads)
+	maps.Copy(r.Pulls, cursor.Pulls)
+	c.repositories, c.byID[id] = append(c.repositories, r), r
+	return r
+}
+
+func (c *Cursors) loadStrangers() error {
+	all, err := c.strangers.All()
+	gone := map[string]*stranger{}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if r := c.byID[all[name].Repository]; r != nil {
+			r.strangers = append(r.strangers, new(all[name]))
+		} else {
+			gone[name] = nil
+		}
 	}
-	return cursors, cursors.forgetMentions(now.Add(-mentionLife))
+	return errors.Join(err, c.strangers.Write(gone))
 }
 
 func cursorName(id int64) string { return strconv.FormatInt(id, 10) }
@@ -116,41 +192,35 @@ func (c *Cursors) advance(account accountCursor) error {
 	return broken(c.accountTable.Put(accountName, account))
 }
 
-func (c *Cursors) save(id int64) error {
-	return broken(c.repositoryTable.Put(cursorName(id), *c.repositories[id]))
-}
-
-// note marks threads to be read from since on. It returns the notices of
-// repositories that are not listed.
-func (c *Cursors) note(notices []forge.Notice, since time.Time) (unlisted []forge.Notice, err error) {
+func (c *Cursors) save(changed ...*repository) error {
 	changes := map[string]*repositoryCursor{}
-	for _, notice := range notices {
-		cursor, listed := c.repositories[notice.RepositoryID]
-		if !listed {
-			unlisted = append(unlisted, notice)
-			continue
-		}
-		pending, waiting := cursor.Threads[notice.Thread]
-		if !waiting {
-			if pending.Since = since; since.Before(cursor.Start) {
-				pending.Since = cursor.Start
-			}
-		}
-		pending.notBefore = time.Time{}
-		cursor.Name, cursor.Threads[notice.Thread] = notice.RepositoryName, pending
-		changes[cursorName(notice.RepositoryID)] = cursor
+	for _, r := range changed {
+		changes[cursorName(r.id)] = &r.repositoryCursor
 	}
-	return unlisted, broken(c.repositoryTable.Write(changes))
+	return broken(c.repositoryTable.Write(changes))
 }
 
-func (c *Cursors) forgetMentions(before time.Time) error {
+// note marks a thread to be read at once, from since on. It does not save that.
+func (r *repository) note(thread int, since time.Time, lead bool) {
+	pending, known := r.Threads[thread]
+	if !known || since.Before(pending.Since) {
+		pending.Since = later(since, r.Start)
+	}
+	pending.Lead, pending.notBefore, pending.waiting = pending.Lead || lead, time.Time{}, nil
+	r.Threads[thread] = pending
+}
+
+func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
+
+// ForgetMentions deletes the old records of ignored mentions. It may run beside the intake.
+func (c *Cursors) ForgetMentions(now time.Time) error {
 	all, err := c.mentions.All()
 	if err != nil {
 		return err
 	}
 	old := map[string]*mention{}
 	for name, m := range all {
-		if m.At.Before(before) {
+		if now.Sub(m.At) > mentionLife {
 			old[name] = nil
 		}
 	}

@@ -1,18 +1,20 @@
-// Package intake finds requests. Notifications say which threads to read; the
-// threads are noted durably, then read, and forgotten only when every command
-// in them has become a job or has been turned down.
+// Package intake finds requests. Notifications and webhooks say which threads
+// to read, and a sweep of each repository finds what they missed. Whatever is
+// left to do is noted durably, and forgotten only when every command in it has
+// become a job or has been turned down.
+//
+// One goroutine does it all, an errand at a time, the most urgent first.
 package intake
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/forge"
@@ -21,18 +23,9 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/request"
 )
 
-const (
-	// lookBack covers the lag between a comment and its notification.
-	lookBack = 15 * time.Minute
-	// unconditionalEvery bounds how long a late notification can hide behind a 304.
-	unconditionalEvery = 10
-	minInterval        = 500 * time.Millisecond
-	// maxTries is how often a thread that GitHub hides is tried. Other failures are tried for ever.
-	maxTries = 8
-)
-
-// An Intake is used by one goroutine.
+// An Intake is used by one goroutine. Only its Webhook may be used by others.
 type Intake struct {
+	Config  *config.Config
 	Cursors *Cursors
 	Gate    *gate.Gate
 	Journal *journal.Journal
@@ -40,18 +33,33 @@ type Intake struct {
 	// Admit makes a job of an authorised request, or says why there is none.
 	Admit func(context.Context, request.Request) (request.Denial, error)
 
-	polls     int
-	validator string
-	// read holds the notices that were acted on after their second had ended,
-	// and so cannot stand for anything newer.
-	read map[forge.Notice]bool
+	hints     chan hint
+	turns     int
+	admitted  int
+	sweepPace *rate.Limiter
+	poller
 }
 
-// Run polls until ctx is done or the store fails.
+// An errand is one bounded piece of reading.
+type errand struct {
+	due time.Time
+	run func(context.Context) error
+}
+
+// Run works until ctx is done or the store fails.
 func (in *Intake) Run(ctx context.Context) error {
-	for failures := 0; ; {
-		err := in.Pass(ctx)
-		wait := max(minInterval, in.Gate.Config.PollInterval, time.Until(in.Cursors.account.NextPoll))
+	for {
+		var err error
+		if next := in.next(time.Now(), in.sweepPeriod()); len(in.hints) == 0 && !next.due.After(time.Now()) {
+			err = next.run(ctx)
+		} else {
+			select {
+			case <-ctx.Done():
+			case h := <-in.hints:
+				err = in.heed(h)
+			case <-time.After(max(time.Until(next.due), time.Millisecond)):
+			}
+		}
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -59,119 +67,117 @@ func (in *Intake) Run(ctx context.Context) error {
 			return err
 		case err != nil:
 			in.Log.Warn("cannot poll; will try again", "cause", err)
-			failures++
-			wait = max(wait, min(retryDelay(failures), time.Minute))
-		default:
-			failures = 0
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(wait):
 		}
 	}
 }
 
-// Pass polls, unless GitHub has asked for a pause, and reads the threads that
-// are due. A thread that fails is logged and kept for later.
-func (in *Intake) Pass(ctx context.Context) error {
-	var err error
-	if pause := time.Until(in.Cursors.account.NextPoll); pause > 0 && pause <= time.Hour {
+// Pass does what is due now, and all that follows from it. A repository or a
+// thread that fails is logged and kept for later; a failed poll is returned.
+func (in *Intake) Pass(ctx context.Context) (failure error) {
+	began := time.Now()
+	if pause := in.pollErrand(began).due.Sub(began); pause > 0 {
 		in.Log.Info("GitHub asks for a pause before the next poll", "seconds", int(pause.Seconds())+1)
-	} else {
-		err = in.poll(ctx)
 	}
-	return cmp.Or(in.readThreads(ctx), err)
+	for {
+		// Sweeps are made early, since it is not known when the next pass will be.
+		next := in.next(began, in.sweepPeriod()/2)
+		if next.due.After(began) {
+			return failure
+		}
+		err := next.run(ctx)
+		if ctx.Err() != nil || errors.Is(err, journal.ErrBroken) {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		failure = cmp.Or(failure, err)
+	}
 }
 
-func (in *Intake) poll(ctx context.Context) error {
-	if in.polls%unconditionalEvery == 0 {
-		in.validator = ""
+// next returns the most urgent errand that is due by a time, or else the one
+// that will be due first. Within a kind, repositories take turns.
+func (in *Intake) next(by time.Time, sweepPeriod time.Duration) errand {
+	queue := sync.OnceValue(in.queue)
+	kinds := []struct {
+		reserve forge.Reserve
+		errand  func() errand
+	}{
+		{forge.ForNews, func() errand { return in.pollErrand(by) }},
+		{forge.ForNews, func() errand { return in.inTurn(by, func(r *repository) errand { return in.newsErrand(r, queue) }) }},
+		{forge.ForSweeps, func() errand { return in.invitationsErrand(by) }},
+		{forge.ForChores, func() errand { return in.inTurn(by, in.choreErrand) }},
+		{forge.ForSweeps, func() errand { return in.sweepErrand(sweepPeriod) }},
 	}
-	in.polls++
-	account := in.Cursors.account
-	since := account.Through.Add(-lookBack)
-	feed, err := in.Gate.Hub.Notifications(ctx, since, in.validator)
-	if err != nil {
-		return fmt.Errorf("read the notifications: %w", err)
+	var first errand
+	for _, kind := range kinds {
+		e := kind.errand()
+		if e.run == nil {
+			continue
+		}
+		if e.due = later(e.due, ifAhead(in.Gate.Hub.PausedUntil(kind.reserve))); !e.due.After(by) {
+			return e
+		} else if first.run == nil || e.due.Before(first.due) {
+			first = e
+		}
 	}
-	account.NextPoll = time.Now().Add(feed.Interval)
-	if feed.Modified {
-		read := map[forge.Notice]bool{}
-		var fresh []forge.Notice
-		for _, notice := range feed.Notices {
-			if !in.read[notice] {
-				fresh = append(fresh, notice)
-			}
-			read[notice] = notice.UpdatedAt.Before(feed.At)
-		}
-		// The threads are noted before the cursor moves past them.
-		unlisted, err := in.Cursors.note(fresh, since)
-		if err != nil {
-			return err
-		}
-		for _, notice := range unlisted {
-			level, why := slog.LevelInfo, request.NotListed
-			if slices.ContainsFunc(in.Gate.Config.Repositories, func(r config.Repository) bool { return strings.EqualFold(r.Name, notice.RepositoryName) }) {
-				level, why = slog.LevelWarn, request.WrongPins
-			}
-			in.Log.Log(ctx, level, "ignored a thread", "repository", notice.RepositoryName, "thread", notice.Thread, "why", why)
-		}
-		in.read, account.Through = read, feed.At
-	}
-	in.validator = feed.Validator
-	return in.Cursors.advance(account)
+	return first
 }
 
-func (in *Intake) readThreads(ctx context.Context) error {
-	for _, id := range slices.Sorted(maps.Keys(in.Cursors.repositories)) {
-		cursor := in.Cursors.repositories[id]
-		var repo *forge.Repo
-		for _, number := range slices.Sorted(maps.Keys(cursor.Threads)) {
-			pending := cursor.Threads[number]
-			if time.Now().Before(pending.notBefore) {
-				continue
-			}
-			var err error
-			if repo == nil {
-				repo, err = in.Gate.Hub.Repo(ctx, cursor.Name)
-			}
-			if err == nil {
-				err = in.scan(ctx, repo, id, number, pending.Since)
-			}
-			if ctx.Err() != nil || errors.Is(err, journal.ErrBroken) {
-				return err
-			}
-			if err := in.settle(id, number, err); err != nil {
-				return err
-			}
-			if repo == nil {
-				break // its other threads would fail in the same way
-			}
+// ifAhead is t, or zero if that has passed.
+func ifAhead(t time.Time) time.Time {
+	if t.After(time.Now()) {
+		return t
+	}
+	return time.Time{}
+}
+
+// inTurn picks among the repositories' errands of one kind.
+func (in *Intake) inTurn(by time.Time, errandOf func(*repository) errand) errand {
+	var best errand
+	var chosen *repository
+	for _, r := range in.Cursors.repositories {
+		e := errandOf(r)
+		if e.run != nil && (chosen == nil || cmp.Or(later(e.due, by).Compare(later(best.due, by)), r.turn-chosen.turn) < 0) {
+			best, chosen = e, r
 		}
 	}
-	return nil
-}
-
-// settle forgets a thread that was read, and puts off one that was not.
-func (in *Intake) settle(id int64, number int, failure error) error {
-	cursor := in.Cursors.repositories[id]
-	pending := cursor.Threads[number]
-	pending.Failures++
-	switch {
-	case failure == nil:
-		delete(cursor.Threads, number)
-	case forge.IsGone(failure) && pending.Failures >= maxTries:
-		in.Log.Warn("gave up on a thread that the bot cannot see", "repository", cursor.Name, "thread", number, "cause", failure)
-		delete(cursor.Threads, number)
-	default:
-		in.Log.Warn("cannot read a thread; will try again", "repository", cursor.Name, "thread", number, "cause", failure)
-		pending.notBefore = time.Now().Add(retryDelay(pending.Failures))
-		cursor.Threads[number] = pending
+	if chosen == nil {
+		return errand{}
 	}
-	return in.Cursors.save(id)
+	return errand{best.due, func(ctx context.Context) error {
+		in.turns++
+		chosen.turn = in.turns
+		return best.run(ctx)
+	}}
 }
 
-func retryDelay(failures int) time.Duration {
-	return min(time.Second<<min(2*(failures-1), 12), time.Hour)
+// charged is an errand that waits for an allowance, and is paid for out of it
+// unless it finds a request.
+func (in *Intake) charged(allowance *rate.Limiter, due time.Time, run func(context.Context) error) errand {
+	now := time.Now()
+	if debt := -allowance.TokensAt(now); debt > 0 {
+		due = later(due, now.Add(time.Duration(debt/float64(allowance.Limit())*float64(time.Second))+time.Millisecond))
+	}
+	return errand{due, func(ctx context.Context) error {
+		spent, before := 0, in.admitted
+		err := run(forge.Counting(ctx, &spent))
+		if in.admitted == before {
+			allowance.ReserveN(time.Now(), min(spent, allowance.Burst()))
+		}
+		return err
+	}}
+}
+
+// lookUp returns a repository as GitHub shows it now, and follows its renames.
+func (in *Intake) lookUp(ctx context.Context, r *repository) (*forge.Repo, error) {
+	repo, err := in.Gate.Hub.Repo(ctx, r.Name)
+	if err == nil && repo.ID != r.id {
+		return nil, errors.New(string(request.WrongPins))
+	} else if err == nil {
+		r.Name = repo.Name
+	}
+	return repo, err
+}
+
+// isFatal reports whether an errand must end at once, with its cursor as it was.
+func isFatal(ctx context.Context, err error) bool {
+	return ctx.Err() != nil || errors.Is(err, journal.ErrBroken)
 }

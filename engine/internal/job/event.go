@@ -106,6 +106,7 @@ var kinds = map[string]Fact{
 	"call_opened": CallOpened{}, "metered": Metered{}, "call_closed": CallClosed{}, "result_saved": ResultSaved{},
 	"write_issued": WriteIssued{}, "write_rejected": WriteRejected{}, "write_landed": WriteLanded{}, "write_missing": WriteMissing{},
 	"reply_waived": ReplyWaived{}, "stop_requested": StopRequested{}, "ended": Ended{}, "judged": Judged{}, "approved": Approved{},
+	"restored": Restored{}, "reissued": Reissued{},
 }
 
 // Kind is the name of the event's fact.

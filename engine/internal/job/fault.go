@@ -82,7 +82,7 @@ func (j Job) After(err error, now time.Time) Fact {
 	retriable := f.Class == Outage || f.Class == ProviderDown || f.Class == Passing
 
 	switch w := j.Write(); {
-	case w.unresolved() && now.Before(w.IssuedAt.Add(maxWriteWait)):
+	case w.unresolved() && !j.triedEnough(w.IssuedAt, now):
 		deferred.Class = Outage
 		return deferred
 	case j.Outcome != nil && retriable && !w.unresolved():
@@ -93,7 +93,7 @@ func (j Job) After(err error, now time.Time) Fact {
 		return Ended{Reason: WriteUnknown, Detail: cause}
 	case j.Stop != "":
 		return Ended{Reason: StoppedByPerson, Unverified: f.Unverified}
-	case !retriable, j.Paid() && j.Result == nil:
+	case !retriable, j.Paid() && j.Result == nil && j.Hold == nil:
 		return ended
 	case f.Class == Passing && j.Result == nil && j.Attempts+1 >= MaxAttempts:
 		return Ended{Reason: OutOfAttempts, Detail: cause}

@@ -13,7 +13,8 @@ var ErrFenced = errors.New("the job's state does not allow it")
 
 // Apply returns the job after an event.
 func (j Job) Apply(e Event) (Job, error) {
-	if _, first := e.Fact.(Accepted); first != (j.Events == 0) || j.Settled() {
+	_, reopens := e.Fact.(Reissued)
+	if _, first := e.Fact.(Accepted); first != (j.Events == 0) || (j.Settled() && !reopens) {
 		return j, fmt.Errorf("%s: %w", e.Kind(), ErrFenced)
 	}
 	next := j

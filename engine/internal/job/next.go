@@ -9,6 +9,8 @@ const (
 	MaxQueueWait = 24 * time.Hour
 	// maxWriteWait is how long a fixed reply, or a look for a post, is retried.
 	maxWriteWait = 24 * time.Hour
+	// minWriteTries keeps a day in which minion was not running from counting as a day of tries.
+	minWriteTries = 20
 )
 
 // A Move is a kind of step.
@@ -44,14 +46,13 @@ func (j Job) Next(now time.Time) Step {
 		// Nothing else can be decided until it is known whether the post is there.
 		return j.when(now, Look, time.Time{})
 	case j.Outcome != nil:
-		giveUp := j.EndedAt.Add(maxWriteWait)
-		if !now.Before(giveUp) && j.Setbacks > 0 {
+		if j.triedEnough(j.EndedAt, now) {
 			return record(ReplyWaived{"GitHub did not take it for a day"})
 		}
-		return j.when(now, Post, giveUp)
+		return j.when(now, Post, time.Time{})
 	case j.Stop != "":
 		return record(Ended{Reason: StoppedByPerson})
-	case j.Paid() && j.Result == nil:
+	case j.Paid() && j.Result == nil && j.Hold == nil:
 		return record(Ended{Reason: CallLost, Detail: "minion was interrupted during a call"})
 	}
 
@@ -70,16 +71,20 @@ func (j Job) Next(now time.Time) Step {
 		return record(ended)
 	case !j.Acknowledged:
 		return j.when(now, Acknowledge, limit)
-	case j.Refusal != nil:
-		return record(*j.Refusal)
 	case j.Hold != nil:
 		return Step{Move: Wait, Until: limit}
+	case j.Refusal != nil:
+		return record(*j.Refusal)
 	case j.Result != nil && !j.Judged:
 		return j.when(now, Judge, limit)
 	case j.Result != nil:
 		return j.when(now, Post, limit)
 	}
 	return j.when(now, Work, limit)
+}
+
+func (j Job) triedEnough(since, now time.Time) bool {
+	return now.Sub(since) >= maxWriteWait && j.Setbacks >= minWriteTries
 }
 
 // when is move if the job's wait is over. Until is then the time by which Next

@@ -51,6 +51,7 @@ const (
 	StoppedByPerson Reason = "stopped"
 	Shutdown        Reason = "shutdown"
 	OutOfBudget     Reason = "budget"
+	RecordsTooLarge Reason = "records_too_large"
 	CallFailed      Reason = "call_failed"
 	SandboxLimit    Reason = "sandbox_limit"
 	BadAnswer       Reason = "invalid_answer"
@@ -98,6 +99,7 @@ var meanings = map[Reason]struct {
 	StoppedByPerson: {Stopped, "An operator stopped the job."},
 	Shutdown:        {Stopped, "The bot was shut down while the model was working." + again},
 	OutOfBudget:     {Failed, "The job used up its token budget before it had an answer."},
+	RecordsTooLarge: {Failed, "The job did more than the bot keeps a record of."},
 	CallFailed:      {Failed, "The model call failed." + again},
 	SandboxLimit:    {Failed, "The job went over a limit of its sandbox."},
 	BadAnswer:       {Failed, "The model's answer did not have the required form, so it was not posted." + again},

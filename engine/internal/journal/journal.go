@@ -36,8 +36,8 @@ type Journal struct {
 
 type openJob struct {
 	job.Job
-	lines     int
-	lineBytes int
+	lines int
+	bytes int64 // of its events and lines
 }
 
 // Load reads the open jobs, and no others.
@@ -51,17 +51,31 @@ func Load(s *store.Store, log *slog.Logger) (*Journal, error) {
 		return nil, err
 	}
 	for _, id := range ids {
-		state, _, err := j.History(job.ID(id))
-		if err != nil {
+		if j.open[job.ID(id)], err = j.read(job.ID(id)); err != nil {
 			return nil, err
 		}
-		lines, err := s.LineCount(id)
-		if err != nil {
-			return nil, err
-		}
-		j.open[state.ID] = &openJob{Job: state, lines: lines}
 	}
 	return j, nil
+}
+
+func (j *Journal) read(id job.ID) (*openJob, error) {
+	var open openJob
+	var errs [3]error
+	open.Job, _, errs[0] = j.History(id)
+	open.lines, errs[1] = j.store.LineCount(uint64(id))
+	open.bytes, errs[2] = j.store.Size(uint64(id))
+	return &open, errors.Join(errs[:]...)
+}
+
+// Reissue opens an unconfirmed job again, so that its result is posted.
+func (j *Journal) Reissue(id job.ID) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	settled, err := j.read(id)
+	if err == nil {
+		_, err = j.append(settled, job.Reissued{})
+	}
+	return err
 }
 
 // Knows reports whether a request has a job, open or not.
@@ -120,6 +134,11 @@ func (j *Journal) append(open *openJob, fact job.Fact) (job.Job, error) {
 		entry.Line.Seq = open.lines
 		entry.Line.Data, errs[2] = json.Marshal(Line{At: event.At, Kind: event.Kind(), Text: fact.String()})
 	}
+	size := open.bytes + int64(len(entry.Event)+len(entry.Line.Data))
+	if judged, ok := fact.(job.Judged); ok && judged.Admission.Hook == abi.AdmitToolCall && size > maxRecordBytes { // nothing else is both large and endless
+		return job.Job{}, job.Refuse(job.RecordsTooLarge, "the limit is %d MiB", maxRecordBytes>>20)
+	}
+	entry.Kept = store.Kept{Since: event.At, Bytes: size}
 	if err = errors.Join(errs[:]...); err == nil {
 		err = j.store.Append(entry)
 	}
@@ -129,7 +148,7 @@ func (j *Journal) append(open *openJob, fact job.Fact) (job.Job, error) {
 		return job.Job{}, j.broken
 	}
 	j.report(next, event)
-	if open.Job = next; entry.Line.Data != nil {
+	if open.Job, open.bytes = next, size; entry.Line.Data != nil {
 		open.lines++
 	}
 	if j.open[next.ID] = open; next.Settled() {
@@ -217,6 +236,23 @@ func (j *Journal) Open() []job.Job {
 		jobs = append(jobs, j.open[id].Job)
 	}
 	return jobs
+}
+
+// An Asker is one requester in one repository.
+type Asker struct{ Repository, Requester int64 }
+
+// Askers counts the jobs that have no outcome yet, in all and for each asker.
+func (j *Journal) Askers() (total int, each map[Asker]int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	each = map[Asker]int{}
+	for _, open := range j.open {
+		if open.Outcome == nil {
+			total++
+			each[Asker{open.Request.Repository.ID, open.Request.Requester.ID}]++
+		}
+	}
+	return total, each
 }
 
 // Get returns a job if it is open.

@@ -1,8 +1,10 @@
 package journal
 
 import (
+	"encoding/json"
 	"errors"
 	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
@@ -109,5 +111,48 @@ func TestRecentCountsWhatCameBefore(t *testing.T) {
 		got, err := j.Recent(mine.Spec.Request, time.Now().Add(later))
 		expect.NoError(t, err)
 		expect.Equal(t, later.String(), got, abi.Usage{Requester: want[0], Repository: want[0], Total: want[1]})
+	}
+}
+
+func TestOneJobsRecordsAreBounded(t *testing.T) {
+	j, s := load(t, vfs.NewMem())
+	defer s.Close()
+	_, err := j.Accept(spec(1))
+	expect.NoError(t, errors.Join(err, j.Append(1, job.Acknowledged{}), j.Append(1, job.Started{}), j.Append(1, job.CallOpened{})))
+	for range maxRecordBytes / maxLineBytes {
+		j.Note(1, "say", strings.Repeat("x", maxLineBytes))
+	}
+	large := job.Judged{Admission: job.Admission{Hook: abi.AdmitToolCall, Input: []byte(`"` + strings.Repeat("x", maxRecordBytes/3) + `"`)}}
+	expect.NoError(t, j.Append(1, large))
+
+	expect.Error(t, j.Append(1, large), "the limit is 64 MiB")
+
+	expect.NoError(t, j.Append(1, job.CallClosed{}))
+	size, err := s.Size(1)
+	expect.Equal(t, "within the limit", err == nil && size < maxRecordBytes, true)
+}
+
+func TestVerifyFindsWhatDoesNotAgree(t *testing.T) {
+	event := func(f job.Fact) []byte {
+		data, _ := json.Marshal(job.Event{At: time.Now(), Fact: f})
+		return data
+	}
+	queued := []byte(`{"state":"queued"}`)
+	for want, entry := range map[string]store.Entry{
+		"is damaged":         {Job: 1, Seq: 1, Event: []byte("{"), Summary: queued, Open: true},
+		"does not allow it":  {Job: 1, Seq: 1, Event: event(job.WriteIssued{}), Summary: queued, Open: true},
+		"its summary":        {Job: 1, Seq: 1, Event: event(job.Acknowledged{}), Summary: []byte(`{"state":"published"}`), Open: true},
+		"open or settled":    {Job: 1, Seq: 1, Event: event(job.Acknowledged{}), Summary: queued},
+		"its usage":          {Job: 1, Seq: 1, Event: event(job.Acknowledged{}), Summary: queued, Open: true, Usage: &store.UsageRow{Job: 1, Started: time.Now()}},
+		"request's identity": {Job: 2, Event: event(spec(2)), Summary: queued, Open: true},
+	} {
+		j, s := load(t, vfs.NewMem())
+		_, err := j.Accept(spec(1))
+		expect.NoError(t, err)
+		_, err = Verify(s)
+		expect.NoError(t, errors.Join(err, s.Append(entry)))
+		_, err = Verify(s)
+		expect.Error(t, err, want)
+		expect.NoError(t, s.Close())
 	}
 }

@@ -1,9 +1,11 @@
 package journal
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -14,6 +16,9 @@ import (
 
 // ErrNoJob means that no job has the ID.
 var ErrNoJob = errors.New("there is no such job; `minion jobs list` shows them")
+
+// ErrForgotten means that only a job's summary is left.
+var ErrForgotten = errors.New("its private records have been deleted, as [retention] in the configuration says")
 
 // A Summary is stored beside a job's events, so that a list folds none.
 type Summary struct {
@@ -59,6 +64,30 @@ func (j *Journal) Summaries(visit func(Summary) bool) error {
 	return errors.Join(err, damaged)
 }
 
+// Summary returns any job's summary.
+func (j *Journal) Summary(id job.ID) (s Summary, err error) {
+	stored, err := j.store.Summary(uint64(id))
+	if err == nil && stored == nil {
+		return s, fmt.Errorf("job %s: %w", id, ErrNoJob)
+	} else if err == nil {
+		err = json.Unmarshal(stored, &s)
+	}
+	return s, err
+}
+
+// missing says why a job has no records.
+func (j *Journal) missing(id job.ID) error {
+	_, err := j.Summary(id)
+	return cmp.Or(err, fmt.Errorf("job %s: %w", id, ErrForgotten))
+}
+
+// Forget deletes the private records of those of the jobs that are settled.
+func (j *Journal) Forget(ids []uint64) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.store.Forget(slices.DeleteFunc(slices.Clone(ids), func(id uint64) bool { return j.open[job.ID(id)] != nil }))
+}
+
 // History reads any job from the store, with its events.
 func (j *Journal) History(id job.ID) (job.Job, []job.Event, error) {
 	events, err := decodeAll[job.Event](j.store.Events(uint64(id)))
@@ -66,7 +95,7 @@ func (j *Journal) History(id job.ID) (job.Job, []job.Event, error) {
 		return job.Job{}, nil, fmt.Errorf("read job %s: %w", id, err)
 	}
 	if len(events) == 0 {
-		return job.Job{}, nil, fmt.Errorf("job %s: %w", id, ErrNoJob)
+		return job.Job{}, nil, j.missing(id)
 	}
 	state, err := job.Fold(id, events)
 	return state, events, err
@@ -84,7 +113,9 @@ type Line struct {
 
 const (
 	maxLineBytes = 8 << 10
-	maxNoteBytes = 64 << 20 // of one job
+	// maxRecordBytes bounds one job's events and lines. Notes stop at half of
+	// it, which leaves room for what must be journalled.
+	maxRecordBytes = 64 << 20
 )
 
 // Note adds a line to an open job's display. It is for people to watch, so it
@@ -93,13 +124,13 @@ func (j *Journal) Note(id job.ID, kind, note string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	open, ok := j.open[id]
-	if !ok || j.broken != nil || open.lineBytes > maxNoteBytes {
+	if !ok || j.broken != nil || open.bytes > maxRecordBytes/2 {
 		return
 	}
 	data, err := json.Marshal(Line{At: time.Now().UTC(), Kind: kind, Text: text.Clip(note, maxLineBytes)})
 	if err == nil && j.store.AddLine(uint64(id), store.Line{Seq: open.lines, Data: data}) == nil {
 		open.lines++
-		open.lineBytes += len(data)
+		open.bytes += int64(len(data))
 		j.notify()
 	}
 }
@@ -110,7 +141,7 @@ func (j *Journal) Lines(id job.ID, from int) (lines []Line, last bool, err error
 	_, open := j.Get(id) // before the read, so that no line can follow the last
 	lines, err = decodeAll[Line](j.store.Lines(uint64(id), from))
 	if err == nil && from == 0 && len(lines) == 0 {
-		err = fmt.Errorf("job %s: %w", id, ErrNoJob)
+		err = j.missing(id)
 	}
 	return lines, !open, err
 }

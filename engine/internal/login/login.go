@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -105,6 +106,14 @@ func (l *Login) Secrets() []string {
 	}
 	l.seen = l.seen[max(0, len(l.seen)-maxRemembered):]
 	return slices.Clone(l.seen)
+}
+
+// Mask hides the tokens in what a CLI has said. A provider's refusal may quote one.
+func (l *Login) Mask(said string) string {
+	for _, token := range l.Secrets() {
+		said = strings.ReplaceAll(said, token, "[token]")
+	}
+	return said
 }
 
 // Take waits until no call or process uses the login, and tells waiting if that

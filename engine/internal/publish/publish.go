@@ -18,12 +18,17 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/source"
 )
 
+// Sources makes a fix's commit ready to push; see [source.Mirrors.Stage].
+type Sources interface {
+	Stage(ctx context.Context, repository request.Repository, token string, thread request.Thread, patch job.Patch, use func(source.Push) error) error
+}
+
 // A Publisher takes the steps of a job that concern GitHub. Each journals what
 // it achieves, and returns an error for [job.Job.After] to judge.
 type Publisher struct {
 	Gate    *gate.Gate
 	Journal *journal.Journal
-	Mirrors *source.Mirrors
+	Sources Sources
 	// Secrets returns what no post may contain.
 	Secrets func(context.Context) []string
 	// Render returns the policies' version of a result's body, or "" for none.
@@ -62,12 +67,17 @@ func (s sighting) answered(j job.Job) job.Fact {
 		return nil
 	case s.kind == failure && j.Outcome == nil:
 		return job.Ended{Reason: job.AlreadyFailed, Detail: "GitHub already shows " + s.url}
+	case j.Pushing(): // a landed write would stand for the push
+		return job.Ended{Reason: job.AlreadyPosted, Detail: "GitHub already shows " + s.url}
 	}
 	return job.WriteLanded{URL: s.url}
 }
 
-// approach rechecks the request and surveys its thread.
+// approach waits for its turn to write, and only then rechecks the request and surveys its thread.
 func (p *Publisher) approach(ctx context.Context, j job.Job) (*forge.Repo, sighting, error) {
+	if err := p.Gate.Hub.AwaitWrite(ctx); err != nil {
+		return nil, sighting{}, err
+	}
 	repo, err := p.Gate.Recheck(ctx, j.Request)
 	if err != nil {
 		return nil, sighting{}, err
@@ -85,7 +95,7 @@ func (p *Publisher) Acknowledge(ctx context.Context, j job.Job) error {
 	if fact := seen.answered(j); fact != nil {
 		return p.Journal.Append(j.ID, fact)
 	}
-	if j.Fix != nil && j.Refusal == nil {
+	if j.Fix != nil && j.Refusal == nil && j.Result == nil {
 		if tip, err := p.branch(ctx, repo, j); err != nil {
 			return err
 		} else if tip != "" {
@@ -105,9 +115,6 @@ func (p *Publisher) Post(ctx context.Context, j job.Job) error {
 		return err
 	}
 	if fact := seen.answered(j); fact != nil {
-		if _, landed := fact.(job.WriteLanded); landed && j.Pushing() { // that would stand for the push
-			fact = job.Ended{Reason: job.AlreadyPosted, Detail: "GitHub already shows " + seen.url}
-		}
 		return p.Journal.Append(j.ID, fact)
 	}
 	thread, secrets := j.Request.Thread.Number, p.Secrets(ctx)

@@ -10,6 +10,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/inert"
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
@@ -31,22 +32,14 @@ func (p *Publisher) push(ctx context.Context, repo *forge.Repo, j job.Job) error
 	if err != nil {
 		return job.Retry(job.Outage, err)
 	}
-	change, err := p.Mirrors.Fetch(ctx, repo.Repository, token, j.Request.Thread)
-	if err != nil {
-		return job.Retry(job.Passing, err)
-	}
-	defer change.Release()
-	staged, err := change.Stage(ctx, *j.Result.Patch)
-	if err != nil {
-		return job.Retry(job.Passing, err)
-	}
-	defer staged.Close()
-	fork, err := p.Gate.ClearToEdit(ctx, repo, j.Request)
-	if err != nil {
-		return err
-	}
-	return p.write(ctx, j, func(ctx context.Context) (string, error) {
-		return j.Branch(), staged.Push(ctx, fork.CloneURL, token, j.Branch())
+	return p.Sources.Stage(ctx, repo.Repository, token, j.Request.Thread, *j.Result.Patch, func(push source.Push) error {
+		fork, err := p.Gate.ClearToEdit(ctx, repo, j.Request)
+		if err != nil {
+			return err
+		}
+		return p.write(ctx, j, func(ctx context.Context) (string, error) {
+			return j.Branch(), push(ctx, fork.CloneURL, token, j.Branch())
+		})
 	})
 }
 

@@ -12,7 +12,7 @@ const maxErrands = 8
 
 // A start is a step to begin.
 type start struct {
-	job  job.Job
+	job  *job.Job
 	step job.Step
 }
 
@@ -26,10 +26,22 @@ type plan struct {
 	looking bool
 }
 
-// makePlan picks steps for jobs, which are in the order of their acceptance.
-// active holds the steps under way.
-func makePlan(jobs []job.Job, active map[job.ID]job.Move, executors int, now time.Time) (p plan) {
-	errands := maxErrands
+// A planner remembers only whose turn it is.
+type planner struct {
+	turns map[job.Move]*turns
+}
+
+// urgency orders the moves. What finishes a job comes before what starts one,
+// since both wait for the same paced writes.
+var urgency = []job.Move{job.Record, job.Look, job.Judge, job.Post, job.Acknowledge, job.Work}
+
+// plan picks steps for jobs, which are in the order of their acceptance. active
+// holds the steps under way. With no executors it is draining, and begins no job.
+func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, executors int, now time.Time) (p plan) {
+	if len(jobs) == 0 || pl.turns == nil {
+		pl.turns = map[job.Move]*turns{}
+	}
+	draining, errands := executors == 0, maxErrands
 	for _, move := range active {
 		if move == job.Work {
 			executors--
@@ -39,31 +51,47 @@ func makePlan(jobs []job.Job, active map[job.ID]job.Move, executors int, now tim
 	}
 	// While a provider turns calls away, its oldest such job tries for all.
 	scouts := map[modelapi.Provider]job.ID{}
-	for _, j := range jobs {
-		if j.Outage && scouts[j.Main.Provider] == 0 {
+	for i := range jobs {
+		if j := &jobs[i]; j.Outage && scouts[j.Main.Provider] == 0 {
 			scouts[j.Main.Provider] = j.ID
 		}
 	}
-	for _, j := range jobs {
+	ready := map[job.Move][]start{}
+	for i := range jobs {
+		j := &jobs[i]
 		if _, busy := active[j.ID]; busy {
 			continue
 		}
-		step, scout := j.Next(now), scouts[j.Main.Provider]
-		switch {
+		switch step, scout := j.Next(now), scouts[j.Main.Provider]; {
 		case step.Move == job.Wait:
-			p.awaited = earlier(p.awaited, step.Until)
+			p.awaited, p.wake = earlier(p.awaited, step.Until), earlier(p.wake, step.Until)
 			p.looking = p.looking || j.InGrace(now)
-		case step.Move == job.Work && executors > 0 && (scout == 0 || scout == j.ID):
-			executors--
-			p.starts = append(p.starts, start{j, step})
-			continue
-		case step.Move != job.Work && errands > 0:
-			errands--
-			p.starts = append(p.starts, start{j, step})
-			continue
-		}
-		if step.Until.After(now) {
+		case step.Move == job.Work && scout != 0 && scout != j.ID, step.Move == job.Acknowledge && draining:
 			p.wake = earlier(p.wake, step.Until)
+		default:
+			ready[step.Move] = append(ready[step.Move], start{j, step})
+		}
+	}
+	for _, move := range urgency {
+		free, waiting := &errands, ready[move]
+		switch move {
+		case job.Work:
+			free = &executors
+		case job.Record: // it takes no time
+			free = new(len(waiting))
+		}
+		if pl.turns[move] == nil {
+			pl.turns[move] = &turns{}
+		}
+		for ; *free > 0 && len(waiting) > 0; *free-- {
+			var next start
+			next, waiting = pl.turns[move].take(waiting)
+			p.starts = append(p.starts, next)
+		}
+		for _, left := range waiting {
+			if left.step.Until.After(now) {
+				p.wake = earlier(p.wake, left.step.Until)
+			}
 		}
 	}
 	return p

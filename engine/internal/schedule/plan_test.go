@@ -30,7 +30,7 @@ func TestPlan(t *testing.T) {
 		"an outage holds only its provider": {[]job.Job{resting, queued(2, codex), queued(3, claude)}, nil, []job.ID{3}, time.Minute},
 		"one job tries for all":             {[]job.Job{scout, queued(2, codex)}, nil, []job.ID{1}, job.MaxQueueWait},
 	} {
-		p := makePlan(c.jobs, c.active, 2, now)
+		p := new(planner).plan(c.jobs, c.active, 2, now)
 		var started []job.ID
 		for _, s := range p.starts {
 			started = append(started, s.job.ID)

@@ -28,6 +28,8 @@ type Scheduler struct {
 	Executors int
 	// OnePass has Run return when nothing is left to do soon.
 	OnePass bool
+
+	planner planner
 }
 
 type running struct {
@@ -55,7 +57,7 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 	executors, aborted := s.Executors, steps.Done()
 	for {
 		changed := s.Journal.Changed()
-		if s.Journal.Err() != nil {
+		if s.Journal.Err() != nil || ctx.Err() != nil {
 			abort(errShutdown)
 		}
 		select { // before any plan, the first included
@@ -68,7 +70,13 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 		if steps.Err() == nil {
 			p = s.plan(active, executors)
 		}
+		recorded := false
 		for _, next := range p.starts {
+			if next.step.Move == job.Record {
+				_ = s.Journal.Append(next.job.ID, next.step.Fact) // see take
+				recorded = true
+				continue
+			}
 			stepCtx, cancel := context.WithCancelCause(steps)
 			active[next.job.ID] = running{next.step.Move, cancel}
 			go func() {
@@ -76,6 +84,9 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 				s.take(stepCtx, next)
 				finished <- next.job.ID
 			}()
+		}
+		if recorded {
+			continue
 		}
 		draining := executors == 0
 		nothingSoon := !p.looking && (p.awaited.IsZero() || time.Until(p.awaited) > linger)
@@ -121,15 +132,13 @@ func (s *Scheduler) plan(active map[job.ID]running, executors int) plan {
 			active[j.ID].cancel(errStopped)
 		}
 	}
-	return makePlan(jobs, moves, executors, time.Now())
+	return s.planner.plan(jobs, moves, executors, time.Now())
 }
 
 // take runs a step and hands its failure to the failure policy. A fact that is
 // fenced was overtaken, and a broken journal is seen by Run.
 func (s *Scheduler) take(ctx context.Context, next start) {
-	if next.step.Move == job.Record {
-		_ = s.Journal.Append(next.job.ID, next.step.Fact)
-	} else if err := s.Steps[next.step.Move](ctx, next.job); err != nil {
+	if err := s.Steps[next.step.Move](ctx, *next.job); err != nil {
 		_ = s.Journal.Decide(next.job.ID, func(j job.Job) job.Fact { return j.After(err, time.Now()) })
 	}
 }

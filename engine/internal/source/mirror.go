@@ -132,6 +132,31 @@ func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, toke
 	return nil, err
 }
 
+// Borrow is Fetch for the time of use.
+func (m *Mirrors) Borrow(ctx context.Context, repository request.Repository, token string, thread request.Thread, use func(*Change) error) error {
+	change, err := m.Fetch(ctx, repository, token, thread)
+	if err != nil {
+		return job.Retry(job.Passing, fmt.Errorf("fetch %s: %w", repository.Name, err))
+	}
+	defer change.Release()
+	return use(change)
+}
+
+// A Push creates a branch at a staged commit; see [Staged.Push].
+type Push func(ctx context.Context, url, token, branch string) error
+
+// Stage makes a patch's commit again, for the time of use.
+func (m *Mirrors) Stage(ctx context.Context, repository request.Repository, token string, thread request.Thread, patch job.Patch, use func(Push) error) error {
+	return m.Borrow(ctx, repository, token, thread, func(change *Change) error {
+		staged, err := change.Stage(ctx, patch)
+		if err != nil {
+			return job.Retry(job.Passing, err)
+		}
+		defer staged.Close()
+		return use(staged.Push)
+	})
+}
+
 func (m *mirror) trim() {
 	if m.overgrown && m.users == 0 && os.RemoveAll(m.GitDir) == nil {
 		m.overgrown, m.ready = false, false
@@ -164,6 +189,9 @@ func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request
 		mirror.ready = true
 	}
 
+	if err := writeFiles(mirror.GitDir, map[string]string{usedFile: ""}); err != nil {
+		return nil, err
+	}
 	remote := remote{mirror.Repo, repository.CloneURL, token}
 	refspecs := []string{"--prune", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"}
 	if pull.Kind != request.Issue {

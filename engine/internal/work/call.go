@@ -9,6 +9,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
 	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -43,11 +44,15 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 	defer idle.Stop()
 	progress := func() { idle.Reset(j.Limits.Inactivity) }
 
+	mask := func(said string) string { return said }
 	var finish func(agent.Outcome) broker.Receipt
 	if account.Login != nil {
-		call.Login = account.Login.Dir
+		call.Login, mask = account.Login.Dir, account.Login.Mask
 		call.Broker, finish = r.tunnel(j, call, account.Login, progress)
 	} else {
+		if j.Limits.Tokens == config.NoBudget { // it was accepted under a login, and is paid for with a key
+			j.Limits.Tokens = r.JobTokens
+		}
 		brokered := broker.Open(broker.Grant{
 			Upstream: account.Upstream, Model: call.Model.Name, Budget: j.Limits.Tokens - j.Usage().Charge(),
 			Metered:  func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
@@ -60,10 +65,11 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 		if e.Kind == agent.ToolResult {
 			progress()
 		}
-		r.Journal.Note(id, string(e.Kind), e.Text)
+		r.Journal.Note(id, string(e.Kind), mask(e.Text))
 	}
 	outcome, callErr := workspace.Call(ctx, call)
 	halted := context.Cause(ctx)
+	outcome.Failure = mask(outcome.Failure)
 	receipt := finish(outcome)
 	if err := r.Journal.Append(id, job.CallClosed{Unpaid: !receipt.Reached}); err != nil {
 		return nil, err

@@ -36,26 +36,35 @@ func (r *Runner) takeLogin(ctx context.Context, id job.ID, saved *login.Login) (
 	return release, nil
 }
 
+// leastRequest is more than a TLS handshake or a renewal of the login, and far
+// less than any request to a model, which holds the CLI's whole system prompt.
+const leastRequest = 4 << 10
+
 // tunnel stands in for the broker. It cannot read what passes, so finish
 // journals the CLI's own account of the call, and makes a receipt of that.
 func (r *Runner) tunnel(j job.Job, call executor.Call, saved *login.Login, progress func()) (_ http.Handler, finish func(agent.Outcome) broker.Receipt) {
-	var reached, refused atomic.Bool
+	var tried, asked atomic.Bool
 	tunnel := broker.Tunnel{
-		Hosts:   saved.Hosts,
-		Carried: func() { reached.Store(true); progress() },
+		Hosts:    saved.Hosts,
+		Received: func(int) { progress() },
+		Sent: func(bytes int) {
+			if tried.Store(true); bytes >= leastRequest {
+				asked.Store(true)
+			}
+		},
 		Refused: func(target string) {
-			refused.Store(true)
+			tried.Store(true)
 			r.Journal.Note(j.ID, "refused", "the tunnel did not connect to "+text.Line(target, 300))
 		},
 	}
 	return tunnel, func(outcome agent.Outcome) broker.Receipt {
-		switch {
-		case !reached.Load() && refused.Load():
-			return broker.Receipt{TurnedAway: "no connection to the provider; `minion jobs tail " + j.ID.String() + "` has the cause"}
-		case !reached.Load():
-			return broker.Receipt{}
+		switch said := text.Line(outcome.Failure, 300); {
 		case outcome.TurnedAway:
-			return broker.Receipt{TurnedAway: fmt.Sprintf("the provider turned the login away: %s; wait for its limit to pass, or run %s", text.Line(outcome.Failure, 300), saved.Remedy())}
+			return broker.Receipt{TurnedAway: fmt.Sprintf("the provider turned the login away: %s; wait for its limit to pass, or run %s", said, saved.Remedy())}
+		case !tried.Load():
+			return broker.Receipt{}
+		case !asked.Load():
+			return broker.Receipt{TurnedAway: fmt.Sprintf("the CLI did not get through to its provider: %s; `minion jobs tail %s` may have more", said, j.ID)}
 		}
 		usage := modelapi.Usage{Incomplete: true}
 		if outcome.Usage != nil {

@@ -28,14 +28,20 @@ type Account struct {
 	Upstream broker.Upstream
 }
 
+// Sources lends a job its source; see [source.Mirrors.Borrow].
+type Sources interface {
+	Borrow(ctx context.Context, repository request.Repository, token string, thread request.Thread, use func(*source.Change) error) error
+}
+
 // A Runner runs jobs. It is safe for concurrent use.
 type Runner struct {
 	Journal   *journal.Journal
-	Mirrors   *source.Mirrors
+	Sources   Sources
 	Executor  executor.Executor
 	Policies  *policy.Registry
 	Transport http.RoundTripper
 	Log       *slog.Logger
+	JobTokens int64  // the budget of today's configuration
 	Reports   string // the folder that keeps the audits'
 
 	// GitToken returns the token with which mirrors are fetched.
@@ -68,15 +74,10 @@ func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Reposito
 	defer halt(nil)
 	go r.watchRoom(ctx, halt)
 	// The fold knows whether a call was paid, and then allows no retry.
-	return job.Retry(job.Passing, r.run(ctx, j, repository, token))
+	return job.Retry(job.Passing, r.Sources.Borrow(ctx, repository, token, j.Request.Thread, func(change *source.Change) error { return r.run(ctx, j, change) }))
 }
 
-func (r *Runner) run(ctx context.Context, j job.Job, repository request.Repository, token string) error {
-	change, err := r.Mirrors.Fetch(ctx, repository, token, j.Request.Thread)
-	if err != nil {
-		return fmt.Errorf("fetch %s: %w", repository.Name, err)
-	}
-	defer change.Release()
+func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change) error {
 	workspace, err := r.Executor.Open(ctx, change, j.Fix != nil)
 	if err != nil {
 		return err

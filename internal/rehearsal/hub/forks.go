@@ -24,8 +24,11 @@ func asAdmin(handle func(*call) answer) func(*call) answer {
 }
 
 func (c *call) getRef() answer {
-	commit, err := c.repository.Git.Run(c.request.Context(), "show-ref", "--verify", "--hash", "refs/"+c.name)
-	if err != nil {
+	commit := c.repository.Refs["refs/"+c.name]
+	if c.repository.Refs == nil {
+		commit, _ = c.repository.Git.Run(c.request.Context(), "show-ref", "--verify", "--hash", "refs/"+c.name)
+	}
+	if commit == "" {
 		return notFound
 	}
 	url := c.apiURL(c.repository) + "/git"

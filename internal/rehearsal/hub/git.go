@@ -22,6 +22,13 @@ func (h *Hub) AddRepository(ctx context.Context, id int64, owner *User, name str
 	return r, err
 }
 
+// AddBare makes a public repository with no Git data, which is quick.
+func (h *Hub) AddBare(id int64, owner *User, name string) *Repository {
+	r := &Repository{ID: id, Owner: owner, Name: name, DefaultBranch: "main", Roles: map[*User]string{}, Refs: map[string]string{}}
+	h.Change(func() { h.repositories = append(h.repositories, r) })
+	return r
+}
+
 func (h *Hub) addRepository(ctx context.Context, id int64, owner *User, name string) (*Repository, error) {
 	if err := os.MkdirAll(h.root, 0o755); err != nil {
 		return nil, err

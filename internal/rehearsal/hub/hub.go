@@ -8,6 +8,7 @@ package hub
 
 import (
 	"crypto/rand"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,15 +27,18 @@ type Hub struct {
 	repositories []*Repository
 	posts        []*Post
 	notices      []*notice
+	noticed      map[watch]*notice
 	held         []func() // notifications that are kept back; nil if none are
 	faults       []*Fault
 	observers    []func(Exchange)
 	pollSeconds  int
+	invitations  []*Invitation
+	meters       meters
 }
 
 // New returns an empty Hub that will be served at url and keeps Git data in dir.
 func New(url, dir string) *Hub {
-	return &Hub{url: url, root: dir, lastID: 3_000_000_000} // real IDs have outgrown 32 bits
+	return &Hub{url: url, root: dir, noticed: map[watch]*notice{}, lastID: 3_000_000_000} // real IDs have outgrown 32 bits
 }
 
 // A User is an account. Change one only inside [Hub.Change].
@@ -45,6 +49,8 @@ type User struct {
 	Token   string
 	Scopes  string // "" for a fine-grained token
 	Deleted bool
+	// Unnotified says that nothing that happens now is ever notified.
+	Unnotified bool
 }
 
 // A Repository is one with its threads. Change one only inside [Hub.Change].
@@ -65,6 +71,10 @@ type Repository struct {
 	Roles   map[*User]string
 	Threads []*Thread // by number, from 1
 	Git     git.Repo
+	// Refs, if not nil, gives the commits of a repository that has no Git data.
+	Refs map[string]string
+	// Private members are shown as outsiders, whatever their role.
+	PrivateMembers []*User
 }
 
 // FullName is owner/name.
@@ -80,6 +90,7 @@ type Thread struct {
 	Closed      bool
 	UpdatedAt   time.Time
 	RenamedAt   time.Time
+	posts       []*Post
 
 	Head, Base             string // commits
 	HeadBranch, BaseBranch string
@@ -168,11 +179,33 @@ func (h *Hub) Say(t *Thread, author *User, body string) (p *Post) {
 	return p
 }
 
+// Add posts any kind of text, as it is given. A review must be added before its line comments.
+func (h *Hub) Add(p Post) *Post {
+	h.Change(func() {
+		if p.Kind == Review {
+			p.State, p.SubmittedAt = "COMMENTED", h.now()
+		}
+		h.add(&p)
+	})
+	return &p
+}
+
+// Edit changes a post's text.
+func (h *Hub) Edit(p *Post, body string) { h.Change(func() { h.edit(p, body) }) }
+
+// Delete removes a post.
+func (h *Hub) Delete(p *Post) { h.Change(func() { h.remove(p) }) }
+
+func (h *Hub) remove(post *Post) {
+	gone := func(p *Post) bool { return p == post || p.Review == post }
+	h.posts, post.Thread.posts = slices.DeleteFunc(h.posts, gone), slices.DeleteFunc(post.Thread.posts, gone)
+}
+
 // Posts returns copies of what a user has written in a thread, oldest first.
 func (h *Hub) Posts(t *Thread, author *User, kind Kind) (posts []Post) {
 	h.Change(func() {
-		for _, p := range h.posts {
-			if p.Thread == t && p.Author == author && p.Kind == kind {
+		for _, p := range t.posts {
+			if p.Author == author && p.Kind == kind {
 				posts = append(posts, *p)
 			}
 		}
@@ -199,7 +232,7 @@ func (h *Hub) open(t Thread, author *User, body string) *Thread {
 
 func (h *Hub) add(p *Post) *Post {
 	p.ID, p.CreatedAt, p.UpdatedAt = h.nextID(), h.now(), h.now()
-	h.posts = append(h.posts, p)
+	h.posts, p.Thread.posts = append(h.posts, p), append(p.Thread.posts, p)
 	if !p.pending() {
 		h.announce(p)
 	}

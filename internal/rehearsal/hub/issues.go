@@ -104,11 +104,15 @@ func editThread(show func(*call) answer) func(*call, threadForm) answer {
 
 func listPosts(kind Kind) func(*call) answer {
 	return func(c *call) answer {
-		posts := slices.DeleteFunc(slices.Clone(c.posts), func(p *Post) bool {
+		posts, since := c.posts, c.since()
+		if c.thread != nil {
+			posts = c.thread.posts
+		}
+		posts = slices.DeleteFunc(slices.Clone(posts), func(p *Post) bool {
 			if c.post != nil && c.post.Kind == Review {
 				return p.Review != c.post
 			}
-			return p.Kind != kind || !c.sees(p) || (kind != Review && (p.pending() || p.UpdatedAt.Before(c.since())))
+			return p.Kind != kind || !c.sees(p) || (kind != Review && (p.pending() || p.UpdatedAt.Before(since)))
 		})
 		if c.sortsByUpdate() {
 			slices.SortStableFunc(posts, func(a, b *Post) int { return a.UpdatedAt.Compare(b.UpdatedAt) })
@@ -146,7 +150,7 @@ func (c *call) deletePost() answer {
 	if !c.mayChange() {
 		return forbidden
 	}
-	c.posts = slices.DeleteFunc(c.posts, func(p *Post) bool { return p == c.post || p.Review == c.post })
+	c.remove(c.post)
 	return answer{status: http.StatusNoContent}
 }
 

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -17,25 +18,40 @@ type notice struct {
 	updatedAt time.Time
 }
 
+type watch struct {
+	user   *User
+	thread *Thread
+}
+
+var mentionPattern = regexp.MustCompile(`(?:^|\W)@([\w-]+)`)
+
 // announce notifies those whom a post mentions and those who take part in its thread.
 func (h *Hub) announce(p *Post) {
 	p.Thread.UpdatedAt = h.now()
+	var named []string
+	for _, m := range mentionPattern.FindAllStringSubmatch(p.Body, -1) {
+		named = append(named, strings.ToLower(m[1]))
+	}
+	takePart := map[*User]bool{}
+	for _, other := range p.Thread.posts {
+		takePart[other.Author] = true
+	}
 	for _, u := range h.users {
-		mentioned := regexp.MustCompile(`(?i)(^|\W)@` + regexp.QuoteMeta(u.Login) + `($|[^\w-])`).MatchString(p.Body)
-		wrote := slices.ContainsFunc(h.posts, func(other *Post) bool { return other.Thread == p.Thread && other.Author == u })
-		if u == p.Author || p.Thread.Repository.role(u) == "" {
+		mentioned, wrote, at := slices.Contains(named, strings.ToLower(u.Login)), takePart[u], p.UpdatedAt
+		if u == p.Author || p.Thread.Repository.role(u) == "" || u.Unnotified || (!mentioned && !wrote && h.noticed[watch{u, p.Thread}] == nil) {
 			continue
 		}
 		deliver := func() {
-			n := find(h.notices, func(n *notice) bool { return n.user == u && n.thread == p.Thread })
-			if n == nil && (mentioned || wrote) {
+			n := h.noticed[watch{u, p.Thread}]
+			if n == nil {
 				n = &notice{id: h.nextID(), user: u, thread: p.Thread, reason: "comment"}
-				h.notices = append(h.notices, n)
+				h.notices, h.noticed[watch{u, p.Thread}] = append(h.notices, n), n
 			}
-			if n != nil {
-				if n.updatedAt = p.UpdatedAt; mentioned {
-					n.reason = "mention"
-				}
+			if at.After(n.updatedAt) {
+				n.updatedAt = at
+			}
+			if mentioned {
+				n.reason = "mention"
 			}
 		}
 		if h.held != nil {
@@ -60,6 +76,15 @@ func (h *Hub) HoldNotifications() (deliver func()) {
 	}
 }
 
+// RepeatNotifications makes each look new, though nothing has happened.
+func (h *Hub) RepeatNotifications() {
+	h.Change(func() {
+		for _, n := range h.notices {
+			n.updatedAt = h.now()
+		}
+	})
+}
+
 func (c *call) notifications() answer {
 	if c.user.Scopes == "" {
 		return problem(http.StatusForbidden, "Resource not accessible by personal access token")
@@ -74,5 +99,6 @@ func (c *call) notifications() answer {
 			return answer{status: http.StatusNotModified}
 		}
 	}
-	return page(c, slices.DeleteFunc(notices, func(n *notice) bool { return !n.updatedAt.After(c.since()) }), 50, c.noticeView)
+	since := c.since()
+	return page(c, slices.DeleteFunc(notices, func(n *notice) bool { return !n.updatedAt.After(since) }), 50, c.noticeView)
 }

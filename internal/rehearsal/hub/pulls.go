@@ -69,7 +69,7 @@ func (c *call) createReview(form reviewForm) answer {
 	if find(c.posts, func(p *Post) bool { return p.Kind == Review && p.pending() && c.sees(p) }) != nil {
 		return invalid("User can only have one pending review per pull request")
 	}
-	if _, err := c.repository.Git.Run(c.request.Context(), "cat-file", "-e", "--end-of-options", review.Commit+"^{commit}"); err != nil {
+	if !c.hasCommit(review.Commit) {
 		return invalid("The commitOID is not part of the pull request")
 	}
 	for i := range form.Comments {
@@ -89,6 +89,14 @@ func (c *call) createReview(form reviewForm) answer {
 		return c.getPost()
 	}
 	return c.submitReview(reviewForm{Event: form.Event})
+}
+
+func (c *call) hasCommit(commit string) bool {
+	if c.repository.Refs != nil {
+		return commit == c.thread.Head
+	}
+	_, err := c.repository.Git.Run(c.request.Context(), "cat-file", "-e", "--end-of-options", commit+"^{commit}")
+	return err == nil
 }
 
 // submitReview leaves the time of a drafted line comment as it was, and

@@ -21,6 +21,9 @@ var routes = []route{
 	{"GET /user", "", (*call).self},
 	{"GET /users/{username}", "", (*call).account},
 	{"GET /notifications", "", (*call).notifications},
+	{"GET /user/repository_invitations", "", (*call).listInvitations},
+	{"PATCH /user/repository_invitations/{invitation_id}", "", (*call).answerInvitation},
+	{"DELETE /user/repository_invitations/{invitation_id}", "", (*call).answerInvitation},
 	{"POST /graphql", "", with((*call).graphQL)},
 	{"GET " + repo, "", (*call).getRepository},
 	{"GET " + repo + "/collaborators/{username}/permission", "", (*call).permission},
@@ -78,6 +81,9 @@ func Routes() (names []string) {
 
 // match returns the values of a route's parameters, or nil if it is not the request's.
 func (r route) match(request string) map[string]string {
+	if request[:3] != r.name[:3] { // the method
+		return nil
+	}
 	want, got := strings.Split(r.name, "/"), strings.Split(request, "/")
 	if last := len(want) - 1; (want[last] == "{ref}" || want[last] == "{path}") && len(got) > last { // these hold slashes
 		got = append(got[:last], strings.Join(got[last:], "/"))
@@ -109,8 +115,10 @@ func (c *call) pathByID() string {
 func (c *call) dispatch() (string, answer) {
 	path := c.request.URL.Path
 	if m := repositoryPath.FindStringSubmatch(path); m != nil {
+		owner, name, _ := strings.Cut(m[1], "/")
+		id, _ := strconv.ParseInt(m[2], 10, 64)
 		c.repository = find(c.repositories, func(r *Repository) bool {
-			return strings.EqualFold(r.FullName(), m[1]) || strconv.FormatInt(r.ID, 10) == m[2] || strings.EqualFold(r.Owner.Login+"/"+r.FormerName, m[1])
+			return r.ID == id || (strings.EqualFold(r.Owner.Login, owner) && (strings.EqualFold(r.Name, name) || strings.EqualFold(r.FormerName, name)))
 		})
 		if c.repository == nil || c.repository.role(c.user) == "" {
 			return "", notFound
@@ -144,7 +152,7 @@ func (c *call) redirect() answer {
 
 // resolve finds what a path names, and reports whether all of it exists.
 func (c *call) resolve(r route, values map[string]string) bool {
-	c.name = values["username"] + values["ref"] + values["path"] + values["ruleset_id"]
+	c.name = values["username"] + values["ref"] + values["path"] + values["ruleset_id"] + values["invitation_id"]
 	if given := values["issue_number"] + values["pull_number"]; given != "" {
 		c.thread = find(c.repository.Threads, func(t *Thread) bool { return strconv.Itoa(t.Number) == given })
 		if c.thread == nil || (values["pull_number"] != "" && c.thread.Head == "") {

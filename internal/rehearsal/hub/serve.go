@@ -3,6 +3,7 @@ package hub
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -176,15 +177,25 @@ func (h *Hub) serveAPI(w http.ResponseWriter, r *http.Request, sent []byte, user
 		if user.Scopes != "" {
 			c.header.Set("X-OAuth-Scopes", user.Scopes)
 		}
-		route, a = c.dispatch()
+		var limited bool
+		if a, limited = c.limit(); !limited {
+			route, a = c.dispatch()
+		}
 	}
-	if a.body == nil {
-		w.WriteHeader(a.status)
-		return route
+	var body []byte
+	if a.body != nil {
+		body, _ = json.Marshal(a.body) // views always encode
+		c.header.Set("Content-Type", "application/json; charset=utf-8")
 	}
-	c.header.Set("Content-Type", "application/json; charset=utf-8")
+	if r.Method == http.MethodGet && a.status == http.StatusOK && c.header.Get("ETag") == "" {
+		c.header.Set("ETag", fmt.Sprintf(`W/"%x"`, sha256.Sum256(body)))
+		if r.Header.Get("If-None-Match") == c.header.Get("ETag") {
+			a.status, body = http.StatusNotModified, nil
+		}
+	}
+	c.charge(a.status)
 	w.WriteHeader(a.status)
-	_ = json.NewEncoder(w).Encode(a.body)
+	_, _ = w.Write(body)
 	return route
 }
 

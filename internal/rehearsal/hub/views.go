@@ -3,6 +3,7 @@ package hub
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,7 +104,7 @@ func (c *call) textView(p *Post) view {
 	if p.Thread.Head != "" {
 		page = "pull"
 	}
-	if p.Thread.Repository.Roles[p.Author] != "" {
+	if r := p.Thread.Repository; r.Roles[p.Author] != "" && !slices.Contains(r.PrivateMembers, p.Author) {
 		association = "COLLABORATOR"
 	}
 	url := fmt.Sprintf("%s/%s/%d", c.pageURL(p.Thread.Repository), page, p.Thread.Number)
@@ -132,8 +133,8 @@ func (c *call) threadView(t *Thread) view {
 }
 
 func (c *call) count(t *Thread, kind Kind) (n int) {
-	for _, p := range c.posts {
-		if p.Thread == t && p.Kind == kind {
+	for _, p := range t.posts {
+		if p.Kind == kind {
 			n++
 		}
 	}

@@ -1,0 +1,114 @@
+package forge
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// A Reserve is the percentage of the hour's rate limit that a kind of reading
+// leaves to more urgent kinds. The steps of jobs leave none.
+type Reserve int
+
+// The kinds of reading, most urgent first.
+const (
+	ForNews   Reserve = 15 // what notifications and webhooks point at
+	ForSweeps Reserve = 30
+	ForChores Reserve = 50 // what is probably not a writer's command
+)
+
+// A pace keeps a client within GitHub's limits.
+type pace struct {
+	// GitHub takes 80 new posts and reactions a minute, and 500 an hour.
+	perMinute, perHour *rate.Limiter
+
+	mu              sync.Mutex
+	refusal         *Error // the last rate limit met
+	strikes         int    // limits of unknown length that have come close together
+	size, remaining int    // of the hour's limit
+	reset           time.Time
+}
+
+func newPace() *pace {
+	return &pace{perMinute: rate.NewLimiter(rate.Every(time.Second), 15), perHour: rate.NewLimiter(rate.Every(time.Hour/420), 80)}
+}
+
+// AwaitWrite waits until one more post or reaction may be made. Call it before
+// journalling the intent, so that a crash during the wait leaves no doubt.
+func (c *Client) AwaitWrite(ctx context.Context) error {
+	for _, limiter := range []*rate.Limiter{c.pace.perHour, c.pace.perMinute} {
+		if err := limiter.Wait(ctx); err != nil {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+	}
+	return nil
+}
+
+// PausedUntil is when a kind of reading may go on. It is in the past if that is now.
+func (c *Client) PausedUntil(reserve Reserve) (until time.Time) {
+	p := c.pace
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.remaining*100 < p.size*int(reserve) {
+		until = p.reset
+	}
+	if p.refusal != nil && p.refusal.RetryAt.After(until) {
+		return p.refusal.RetryAt
+	}
+	return until
+}
+
+// limit returns the rate limit that is still to be waited out, if any. GitHub
+// bans those who keep asking.
+func (p *pace) limit(now time.Time) *Error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.refusal == nil || !now.Before(p.refusal.RetryAt) {
+		return nil
+	}
+	return new(*p.refusal)
+}
+
+// refused notes a rate limit, and lengthens the wait for one that keeps coming.
+func (p *pace) refused(failure *Error, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	waiting := p.refusal != nil && now.Before(p.refusal.RetryAt)
+	if failure.guessed && !waiting {
+		failure.RetryAt = now.Add(time.Minute << min(p.strikes, 5))
+		p.strikes++
+	}
+	if !failure.RetryAt.IsZero() && (!waiting || failure.RetryAt.After(p.refusal.RetryAt)) {
+		p.refusal = new(*failure)
+	}
+}
+
+// observe learns from any response how much of the limit is left.
+func (p *pace) observe(ctx context.Context, resp *http.Response, now time.Time) {
+	if spent, ok := ctx.Value(spentKey{}).(*int); ok && resp.StatusCode != http.StatusNotModified {
+		*spent++
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Reads go on working under a limit on writes, so only time shows that it has passed.
+	if p.refusal != nil && now.Sub(p.refusal.RetryAt) > 5*time.Minute {
+		p.strikes = 0
+	}
+	size, sizeErr := strconv.Atoi(resp.Header.Get("X-RateLimit-Limit"))
+	remaining, err := strconv.Atoi(resp.Header.Get("X-RateLimit-Remaining"))
+	if err == nil && sizeErr == nil && cmp.Or(resp.Header.Get("X-RateLimit-Resource"), "core") == "core" { // GraphQL has its own
+		p.size, p.remaining, p.reset = size, remaining, now.Add(untilReset(resp.Header, now))
+	}
+}
+
+type spentKey struct{}
+
+// Counting has one goroutine's requests add to spent, unless they are free.
+func Counting(ctx context.Context, spent *int) context.Context {
+	return context.WithValue(ctx, spentKey{}, spent)
+}

@@ -1,0 +1,108 @@
+package intake
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/minion-appliance/minion/engine/internal/forge"
+)
+
+const (
+	// sweepShare is each repository's part of a round: two minutes for 50, and 42 for 1,000.
+	sweepShare = 2500 * time.Millisecond
+	// listLag is how far one of GitHub's lists is allowed to be behind another.
+	listLag = 2 * time.Minute
+)
+
+// sweepPeriod is the time between two sweeps of one repository.
+func (in *Intake) sweepPeriod() time.Duration {
+	return max(in.interval, in.Config.PollInterval, time.Duration(len(in.Cursors.repositories))*sweepShare)
+}
+
+// sweepErrand sweeps the repository that has waited longest.
+func (in *Intake) sweepErrand(period time.Duration) errand {
+	var next *repository
+	var first time.Time
+	for _, r := range in.Cursors.repositories {
+		if due := later(sensible(r.SweptAt, time.Now(), 0).Add(period), r.sweepSetback.notBefore); next == nil || due.Before(first) {
+			next, first = r, due
+		}
+	}
+	if next == nil {
+		return errand{}
+	}
+	return errand{first, func(ctx context.Context) error {
+		if in.sweepPace == nil { // a free request still counts towards GitHub's 900 a minute
+			in.sweepPace = rate.NewLimiter(10, 100)
+		}
+		if err := in.sweepPace.Wait(ctx); err != nil {
+			return err
+		}
+		return in.sweep(ctx, next, false)
+	}}
+}
+
+// sweep reads all that was posted in a repository since its last sweep. If it
+// stands in for the threads that notices have named, it forgets those.
+func (in *Intake) sweep(ctx context.Context, r *repository, forNotices bool) error {
+	began := time.Now()
+	switch err := in.survey(ctx, r); {
+	case isFatal(ctx, err):
+		return err
+	case err != nil:
+		in.Log.Warn("cannot sweep a repository; will try again", "repository", r.Name, "cause", err)
+		r.sweepSetback.fail()
+		return nil
+	}
+	if r.SweptAt, r.sweepSetback = began, (setback{}); forNotices {
+		maps.DeleteFunc(r.Threads, func(_ int, pending pendingThread) bool { return !pending.Lead })
+	}
+	return in.Cursors.save(r)
+}
+
+func (in *Intake) survey(ctx context.Context, r *repository) error {
+	since := later(r.Start, r.Through.Add(-listLag))
+	activity, err := in.Gate.Hub.Activity(ctx, r.Name, since, r.ETag)
+	if err != nil || !activity.Modified {
+		return err
+	}
+	repo, err := in.lookUp(ctx, r)
+	if err != nil {
+		return err
+	}
+	if len(activity.Descriptions) > 0 {
+		comments, err := repo.Comments(ctx, since, len(activity.Pulls) > 0)
+		if err != nil {
+			return err
+		}
+		if err := in.follow(r, repo, append(activity.Descriptions, comments...), since); err != nil {
+			return err
+		}
+	}
+	for _, number := range activity.Pulls {
+		if _, noted := r.Pulls[number]; !noted {
+			r.Pulls[number] = since
+		}
+	}
+	// While the last change is young, the other lists may lag, and a further
+	// change within its second would not alter the tag.
+	if r.Through, r.ETag = later(r.Through, activity.Newest), activity.ETag; activity.At.Sub(activity.Newest) < listLag {
+		r.ETag = ""
+	}
+	return nil
+}
+
+// follow notes the threads in which posts hold an insider's command.
+func (in *Intake) follow(r *repository, repo *forge.Repo, posts []forge.Post, since time.Time) error {
+	leads, err := in.sift(r, repo, posts, since)
+	for _, l := range leads {
+		if pending, noted := r.Threads[l.Thread.Number]; noted && pending.Lead && pending.waiting == nil && !since.Before(pending.Since) {
+			continue // it keeps its backoff
+		}
+		r.note(l.Thread.Number, since, true)
+	}
+	return err
+}
