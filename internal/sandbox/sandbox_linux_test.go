@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -87,6 +88,12 @@ func TestLimitsHoldForTheJailAsAWhole(t *testing.T) {
 			t.Errorf("%s: got %v, want %v", script, err, want)
 		}
 	}
+}
+
+// The kernel shows no memory in the status of a process whose first thread has exited.
+func TestMemoryCountsWithoutAFirstThread(t *testing.T) {
+	hog := fmt.Sprintf(`async { 1 until qx(cat /proc/$$/status) =~ /zombie/; $x = "x"; $x x= 150e6; sleep 20 }; syscall %d, 0`, unix.SYS_EXIT)
+	expect.Equal(t, "the end", shell(t, "for i in 1 2 3 4; do perl -Mthreads -e '"+hog+"' & done; wait", nil).Wait(), ErrMemory)
 }
 
 func TestFailureToStartNamesItsCause(t *testing.T) {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"os"
 	"strconv"
 	"strings"
@@ -36,7 +37,7 @@ func measure(initPID int) load {
 		if _, err := strconv.Atoi(entry.Name()); err != nil {
 			continue
 		}
-		status, _ := os.ReadFile(root + "/proc/" + entry.Name() + "/status")
+		status := liveStatus(root + "/proc/" + entry.Name())
 		total.memory += (statusField(status, "RssAnon") + statusField(status, "RssShmem") + statusField(status, "VmSwap")) << 10
 		total.processes += int(statusField(status, "Threads"))
 	}
@@ -48,6 +49,23 @@ func measure(initPID int) load {
 		}
 	}
 	return total
+}
+
+// liveStatus reads the status of a process from a thread that still has its
+// memory. The first thread can exit alone, and its status then shows none.
+func liveStatus(process string) []byte {
+	hasMemory := func(status []byte) bool { return bytes.Contains(status, []byte("\nRssAnon:")) }
+	first, _ := os.ReadFile(process + "/status")
+	if hasMemory(first) {
+		return first
+	}
+	threads, _ := os.ReadDir(process + "/task")
+	for _, thread := range threads {
+		if status, _ := os.ReadFile(process + "/task/" + thread.Name() + "/status"); hasMemory(status) {
+			return status
+		}
+	}
+	return first
 }
 
 // statusField reads a number from /proc/PID/status. The kernel escapes line
