@@ -98,8 +98,8 @@ func For(p modelapi.Provider) CLI {
 type Stream interface {
 	// Read takes one line and says what happened in it.
 	Read(line []byte) []Event
-	// Outcome is nil until the CLI has said how the run ended. The exit status
-	// adds nothing: both CLIs can exit 0 after a failure.
+	// Outcome is nil until the CLI has said how the run ended, and then never
+	// changes. The exit status adds nothing: both CLIs can exit 0 after a failure.
 	Outcome() *Outcome
 }
 
@@ -117,6 +117,9 @@ type Outcome struct {
 	// refused the login, or is at a limit.
 	TurnedAway bool
 }
+
+// tokens bounds a CLI's count, so that no sum of counts is negative or overflows.
+func tokens(count int64) int64 { return min(max(0, count), 1<<40) }
 
 // An Event is something to show while a call runs. Its text is the model's.
 type Event struct {

@@ -138,9 +138,9 @@ func (s *claudeStream) Read(line []byte) []Event {
 		s.refused, s.worked = s.refused || refused, s.worked || !refused
 	}
 	switch {
-	case e.Type == "result":
+	case e.Type == "result" && s.outcome == nil:
 		s.outcome = e.outcome()
-		s.outcome.Usage, s.outcome.TurnedAway = e.usage(), s.refused && !s.worked
+		s.outcome.Usage, s.outcome.TurnedAway = e.usage(), s.refused && !s.worked && s.outcome.Failure != ""
 	case e.Type == "system" && e.Subtype == "api_retry":
 		return []Event{{Notice, "a request failed and is being retried"}}
 	case e.Type == "assistant" || e.Type == "user":
@@ -157,7 +157,9 @@ func (e claudeLine) usage() *modelapi.Usage {
 	}
 	var total modelapi.Usage
 	for _, u := range e.ModelUsage {
-		total = total.Plus(modelapi.Usage{Input: u.InputTokens, CacheRead: u.CacheReadInputTokens, CacheCreation: u.CacheCreationInputTokens, Output: u.OutputTokens})
+		total = total.Plus(modelapi.Usage{
+			Input: tokens(u.InputTokens), CacheRead: tokens(u.CacheReadInputTokens), CacheCreation: tokens(u.CacheCreationInputTokens), Output: tokens(u.OutputTokens),
+		})
 	}
 	return &total
 }
@@ -184,6 +186,7 @@ func (s *claudeStream) blocks(content json.RawMessage, fromModel bool) []Event {
 	_ = json.Unmarshal(content, &blocks) // what does not fit is left empty
 	var events []Event
 	for _, b := range blocks {
+		s.worked = s.worked || b.Type == "tool_use" || b.Type == "tool_result"
 		switch {
 		case b.Type == "text" && fromModel:
 			events = append(events, Event{Said, b.Text})

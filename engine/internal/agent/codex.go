@@ -197,9 +197,9 @@ func (s *codexStream) Read(line []byte) []Event {
 	case "error":
 		return []Event{{Notice, e.Message}}
 	case "turn.completed":
-		s.outcome = &Outcome{Answer: []byte(s.lastMessage), Session: s.session, Usage: e.Usage.split()}
+		s.outcome = cmp.Or(s.outcome, &Outcome{Answer: []byte(s.lastMessage), Session: s.session, Usage: e.Usage.split()})
 	case "turn.failed":
-		s.outcome = &Outcome{Failure: cmp.Or(e.Error.Message, "the turn failed"), TurnedAway: !s.worked && codexTurnedAway.MatchString(e.Error.Message)}
+		s.outcome = cmp.Or(s.outcome, &Outcome{Failure: cmp.Or(e.Error.Message, "the turn failed"), TurnedAway: !s.worked && codexTurnedAway.MatchString(e.Error.Message)})
 	}
 	return nil
 }
@@ -218,7 +218,8 @@ func (u *codexUsage) split() *modelapi.Usage {
 	if u == nil {
 		return nil
 	}
-	return &modelapi.Usage{Input: max(0, u.Input-u.CacheRead-u.CacheCreation), CacheRead: u.CacheRead, CacheCreation: u.CacheCreation, Output: u.Output}
+	read, written := tokens(u.CacheRead), tokens(u.CacheCreation)
+	return &modelapi.Usage{Input: max(0, tokens(u.Input)-read-written), CacheRead: read, CacheCreation: written, Output: tokens(u.Output)}
 }
 
 // unwrapShell shows `/bin/bash -c 'ls -l'` as `ls -l`, where that is exact.
