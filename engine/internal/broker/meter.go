@@ -77,13 +77,20 @@ func (m *meter) event(data []byte) {
 		return
 	}
 	if first := e.Message.Usage; first != nil {
-		m.usage = first.Over(m.usage)
+		m.usage = bounded(first.Over(m.usage))
 	}
 	for _, last := range []*modelapi.WireUsage{e.Usage, e.Response.Usage} {
 		if last != nil && last.Output != nil {
-			m.usage, m.complete = last.Over(m.usage), true
+			m.usage, m.complete = bounded(last.Over(m.usage)), true
 		}
 	}
+}
+
+// bounded keeps a sum of counts from overflowing, which would give the budget back.
+func bounded(u modelapi.Usage) modelapi.Usage {
+	const most = 1 << 40
+	u.Input, u.CacheRead, u.CacheCreation, u.Output = min(u.Input, most), min(u.CacheRead, most), min(u.CacheCreation, most), min(u.Output, most)
+	return u
 }
 
 // Rates for an estimate. They err on the high side: streams carry much framing,

@@ -81,7 +81,7 @@ func (s *screen) rename(document []byte, path string) []byte {
 }
 
 func (s *screen) whole(response []byte) []byte {
-	s.failed = !gjson.ValidBytes(response)
+	s.failed = !readable(response)
 	for _, list := range []string{"content", "output"} {
 		for i, part := range gjson.GetBytes(response, list).Array() {
 			if call, ok := asCall(part); ok && !s.failed && !s.guard.permits(call) {
@@ -95,7 +95,29 @@ func (s *screen) whole(response []byte) []byte {
 	return response
 }
 
+// readable reports whether data is JSON that a CLI reads as the screen does. Of
+// two members with one name, the screen would take the first and a CLI the last.
+func readable(data []byte) bool {
+	const callDepth = 4 // no call lies deeper than response.output.0
+	return gjson.ValidBytes(data) && namesAreUnique(gjson.ParseBytes(data), callDepth)
+}
+
+func namesAreUnique(value gjson.Result, depth int) bool {
+	if value.Type != gjson.JSON || depth == 0 {
+		return true
+	}
+	unique, seen, isArray := true, map[string]bool{}, value.IsArray()
+	value.ForEach(func(name, member gjson.Result) bool {
+		// A call's input is the model's, and the guard reads it as the CLIs do.
+		unique = (isArray || !seen[name.Str]) && (name.Str == "input" || namesAreUnique(member, depth-1))
+		seen[name.Str] = true
+		return unique
+	})
+	return unique
+}
+
 func (s *screen) line(line []byte) (out []byte) {
+	line = bytes.TrimLeft(line, "\uFEFF") // a CLI may read past a byte order mark
 	if data, ok := bytes.CutPrefix(line, []byte("data:")); ok {
 		s.event.data = append(s.event.data, bytes.TrimPrefix(data, []byte(" "))...) // JSON needs no line break
 		return nil
@@ -106,7 +128,7 @@ func (s *screen) line(line []byte) (out []byte) {
 	}
 	e := s.event
 	s.event = sse{}
-	if len(s.open) > 0 && !s.failed && isKeepAlive(e.data) {
+	if len(s.open) > 0 && !s.failed && isKeepAlive(e.data) && readable(e.data) {
 		return e.appendTo(nil) // or the CLI would give up on a long call
 	}
 	s.held = append(s.held, &e)
@@ -124,7 +146,7 @@ func (s *screen) read(e *sse) {
 	if len(e.data) == 0 || string(e.data) == "[DONE]" {
 		return
 	}
-	if !gjson.ValidBytes(e.data) {
+	if !readable(e.data) {
 		s.failed = true
 		return
 	}
@@ -135,6 +157,7 @@ func (s *screen) read(e *sse) {
 	index := event.Get("index").Int() + event.Get("output_index").Int() // each API has one of them
 	begin := func(field string) {
 		if call, ok := asCall(event.Get(field)); ok && call.tool != modelapi.AnswerTool {
+			s.finish(index, false) // one that it displaces was never judged
 			s.open[index] = &openCall{wireCall: call, start: e, nameAt: field + ".name"}
 		}
 	}
@@ -159,7 +182,9 @@ func (s *screen) read(e *sse) {
 			if s.blocked[call.id] = !s.guard.permits(call); s.blocked[call.id] {
 				e.data = s.rename(e.data, "item.name")
 			}
-			s.finish(index, !s.blocked[call.id])
+			if open != nil { // the verdict is on this call, and on no other that began in its place
+				s.finish(index, !s.blocked[call.id] && open.id == call.id && open.tool == call.tool)
+			}
 		}
 	case "message_delta", "message_stop", "error", "response.completed", "response.incomplete", "response.failed":
 		for index := range s.open { // a call that was never finished is never run
