@@ -22,6 +22,7 @@ type Change struct {
 	refs    string // the branches and tags when it was fetched
 	folders map[string]bool
 	sizes   map[string]int64 // of the files in Head
+	special map[string]bool  // its links and submodules
 	release func()
 }
 

@@ -26,7 +26,7 @@ func (c *Change) Validate(files []job.File, terms job.FixTerms) error {
 		if _, repeated := changed[name]; repeated {
 			return refuse("names a path twice")
 		}
-		if err := checkFile(name, f, terms); err != nil {
+		if err := c.checkFile(name, f, terms); err != nil {
 			return err
 		}
 		total, changed[name] = total+len(f.Data), f
@@ -50,30 +50,38 @@ func TooLarge(terms job.FixTerms) error {
 var gitName = regexp.MustCompile(`(?i)^(\.git|git~1)[. ]*(:.*)?$`)
 
 // The refusals name no path: they are posted, and a path is the model's text.
-func checkFile(name string, f job.File, terms job.FixTerms) error {
+func (c *Change) checkFile(name string, f job.File, terms job.FixTerms) error {
 	for _, mode := range []string{f.Mode, f.OldMode} {
-		if mode != "" && mode != git.Regular && mode != git.Executable {
+		if c.special[name] || (mode != "" && mode != git.Regular && mode != git.Executable) {
 			return refuse("adds, changes or removes a link, a submodule or a nested repository")
 		}
 	}
-	visible := strings.Map(func(r rune) rune {
-		if text.Invisible(r) {
-			return -1 // HFS+ ignores several
-		}
-		return r
-	}, name)
-	for part := range strings.SplitSeq(visible, "/") {
-		switch {
+	for written := range strings.SplitSeq(name, "/") {
+		switch part := visible(written); {
 		case gitName.MatchString(part):
 			return refuse("has a path that is a spelling of .git")
-		case part == "" || part == "." || part == ".." || len(part) > 255 || len(name) > 3000 || strings.ContainsAny(name, "\\\x00"):
+		case part == "" || part == "." || part == ".." || len(written) > 255 || len(name) > 3000 || strings.ContainsAny(name, "\\\x00"):
 			return refuse("has a path that cannot be checked out everywhere")
 		}
 	}
-	if !terms.AllowWorkflows && strings.HasPrefix(folded(visible)+"/", ".github/workflows/") {
+	if !terms.AllowWorkflows && strings.HasPrefix(folded(visible(name))+"/", ".github/workflows/") {
 		return refuse("touches .github/workflows (allow_workflow_changes)")
 	}
+	// Git would delete a folder with all that is in it, none of which was checked.
+	if _, existed := c.sizes[name]; f.Mode == "" && (!existed || c.folders[name]) {
+		return refuse("removes a path that is not a file")
+	}
 	return nil
+}
+
+// visible leaves out invisible characters, of which HFS+ ignores several.
+func visible(name string) string {
+	return strings.Map(func(r rune) rune {
+		if text.Invisible(r) {
+			return -1
+		}
+		return r
+	}, name)
 }
 
 func folded(name string) string { return cases.Fold().String(norm.NFC.String(name)) }
@@ -85,30 +93,34 @@ func (c *Change) checkLayout(changed map[string]job.File) error {
 		name   string
 		folder bool
 	}
-	layout := map[string]entry{}
-	place := func(name string, isNew bool) error {
+	isOld := func(e entry) bool {
+		_, existed := c.sizes[e.name]
+		return existed && c.folders[e.name] == e.folder
+	}
+	layout, collides := map[string]entry{}, false
+	place := func(name string) {
 		for e := (entry{name, false}); e.name != "."; e = (entry{path.Dir(e.name), true}) {
-			other, taken := layout[folded(e.name)]
-			if taken && other != e && isNew && (!e.folder || !c.folders[e.name]) {
-				return refuse("has paths that collide, in letter case or as a file and a folder")
-			} else if taken && other == e {
+			key := folded(e.name)
+			other, taken := layout[key]
+			if taken && other == e {
 				break
 			}
-			layout[folded(e.name)] = e
+			collides = collides || (taken && (!isOld(e) || !isOld(other)))
+			layout[key] = e
 		}
-		return nil
 	}
 	for name := range c.sizes {
-		if f, touched := changed[name]; !c.folders[name] && (!touched || f.Mode != "") {
-			_ = place(name, false) // an old path cannot fail
+		if _, touched := changed[name]; !touched && !c.folders[name] {
+			place(name)
 		}
 	}
 	for name, f := range changed {
-		if _, existed := c.sizes[name]; f.Mode != "" && (!existed || c.folders[name]) {
-			if err := place(name, true); err != nil {
-				return err
-			}
+		if f.Mode != "" {
+			place(name)
 		}
+	}
+	if collides {
+		return refuse("has paths that collide, in letter case or as a file and a folder")
 	}
 	return nil
 }

@@ -18,12 +18,12 @@ import (
 // survey checks the limits before anything is written out. A few small objects
 // can describe a tree of billions of files, so it counts as Git lists.
 func (c *Change) survey(ctx context.Context, limits Limits) error {
-	head, base := tally{limits: limits, sizes: map[string]int64{}, isFolder: map[string]bool{}}, tally{limits: limits}
+	head, base := tally{limits: limits, sizes: map[string]int64{}, isFolder: map[string]bool{}, isSpecial: map[string]bool{}}, tally{limits: limits}
 	both, ctx := errgroup.WithContext(ctx)
 	both.Go(func() error { return head.count(ctx, c.mirror, c.Head) })
 	both.Go(func() error { return base.count(ctx, c.mirror, c.Base) })
 	err := both.Wait()
-	c.Submodules, c.sizes, c.folders = head.submodules, head.sizes, head.isFolder
+	c.Submodules, c.sizes, c.folders, c.special = head.submodules, head.sizes, head.isFolder, head.isSpecial
 	return err
 }
 
@@ -32,6 +32,7 @@ type tally struct {
 	limits         Limits
 	sizes          map[string]int64 // nil for a tree that is not checked out
 	isFolder       map[string]bool
+	isSpecial      map[string]bool
 	files, folders int
 	bytes          int64
 	submodules     int
@@ -81,6 +82,8 @@ func (t *tally) add(entry string) error {
 	}
 	if t.sizes[name] = size; fields[1] == "tree" {
 		t.isFolder[name] = true
+	} else if fields[0] == git.Link || fields[0] == git.Submodule {
+		t.isSpecial[name] = true
 	}
 	return nil
 }
