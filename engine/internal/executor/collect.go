@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -30,6 +32,10 @@ git ls-files -s -z | sed -zn 's,^160000 [^\t]*\t,./,p' | xargs -0r sh -c 'test -
 find . -mindepth 2 -name .git -prune -exec sh -c 'for p; do git check-ignore -q "${p%/*}" || exit; done' sh {} +
 # What setup fetched stays out, even if .gitignore has changed.
 if [ -d /fetched ]; then git -C /fetched` + source.CheckoutPath + ` ls-files -z --others --ignored --exclude-standard; fi >/tmp/fetched
+# Git would read a huge file to its end before anything could refuse it.
+find . -path ./.git -prune -o -type f -size "+$1c" -exec sh -c 'for p; do
+	test "$(git cat-file -s "HEAD:$p" 2>/dev/null)" = "$(wc -c <"$p")" || git check-ignore -q "$p" || grep -qzxFe "${p#./}" /tmp/fetched || exit
+done' sh {} + || exit "$2"
 git -c core.protectNTFS=true -c core.protectHFS=true add --all
 git update-index -z --force-remove --stdin </tmp/fetched
 git diff-index --cached --raw -z --no-renames HEAD
@@ -38,8 +44,15 @@ git diff-index --cached --raw --no-renames HEAD | while read -r _ mode _ id _; d
 	case $mode in 100*) echo "$id" ;; esac
 done | git cat-file --batch`
 
+const (
+	// hugeFileBytes keeps the files few for which collectScript starts processes.
+	hugeFileBytes = 64 << 20
+	// hugeFileStatus is its exit status if one of them is a part of the change.
+	hugeFileStatus = 90
+)
+
 func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error) {
-	spec := w.local.jail([]string{"sh", "-c", collectScript})
+	spec := w.local.jail([]string{"sh", "-c", collectScript, "sh", strconv.Itoa(max(terms.MaxBytes, hugeFileBytes)), strconv.Itoa(hugeFileStatus)})
 	for _, m := range slices.Concat(w.mounts, w.fetched) {
 		m.Writable = false
 		spec.Mounts = append(spec.Mounts, m)
@@ -50,6 +63,9 @@ func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File
 	if err := cmp.Or(w.run(ctx, spec, http.NotFoundHandler(), output), context.Cause(ctx)); err != nil {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
+		}
+		if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() == hugeFileStatus {
+			return nil, source.TooLarge(terms)
 		}
 		fault := job.Fail(job.BadChange, "collect the changes: %w", err)
 		fault.Note, fault.Unverified = "Git cannot record it; it may have an edit in a submodule, a nested repository, a spelling of .git or a file that cannot be read", w.inUse
@@ -101,10 +117,13 @@ func parseCollection(output *bytes.Buffer) (files []job.File, err error) {
 			return nil, errors.New("a file's content is missing")
 		}
 		data := make([]byte, size+1) // with Git's line break
-		if _, err := io.ReadFull(in, data); err != nil {
-			return nil, err
+		if _, err := io.ReadFull(in, data); err != nil || data[size] != '\n' {
+			return nil, errors.New("a file's content does not have its stated size")
 		}
 		files[i].Data = data[:size]
+	}
+	if _, err := in.ReadByte(); err == nil {
+		return nil, errors.New("there is content that belongs to no path")
 	}
 	return files, nil
 }
