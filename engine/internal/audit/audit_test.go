@@ -18,7 +18,7 @@ const commit = "COMMIT"
 
 // sample is the valid report, with pairs of a path and raw JSON set in one
 // file. No JSON deletes the path, and no path stands for the whole file.
-func sample(t *testing.T, file string, edits ...string) map[string][]byte {
+func sample(t expect.T, file string, edits ...string) map[string][]byte {
 	t.Helper()
 	files := map[string][]byte{}
 	var err error
