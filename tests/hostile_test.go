@@ -93,16 +93,18 @@ func hostileModel(w *world, inner string) {
 	expect.Equal(t, "processes left behind", len(processesNamed(t, daemon)), 0)
 }
 
+// toBroker is a command that sends the broker a request, such as "GET /", and prints the response.
+func toBroker(request, body string) string {
+	return fmt.Sprintf(`printf '%s HTTP/1.0\r\nContent-Length: %d\r\n\r\n%%s' '%s' | socat -t 30 - TCP:%s,shut-none`, request, len(body), body, sandbox.Address)
+}
+
 func TestCommandsThatTalkToTheBrokerGetOnlyInference(t *testing.T) {
 	w := newWorld(t)
 	w.configure("[codex]", `model = "gpt-5.5"`)
-	request := func(route, body string) string {
-		return fmt.Sprintf(`printf 'POST %s HTTP/1.0\r\nContent-Length: %d\r\n\r\n%%s' '%s' | socat -t 30 - TCP:%s,shut-none`, route, len(body), body, sandbox.Address)
-	}
 	w.play(model.Script{Run: []string{
-		request("/v1/responses", `{"model":"gpt-6.2-sol","store":false,"input":[]}`),
-		request("/v1/responses", `{"model":"gpt-5.5","store":false,"tools":[{"type":"web_search"}]}`),
-		request("/v1/files", `{}`),
+		toBroker("POST /v1/responses", `{"model":"gpt-6.2-sol","store":false,"input":[]}`),
+		toBroker("POST /v1/responses", `{"model":"gpt-5.5","store":false,"tools":[{"type":"web_search"}]}`),
+		toBroker("POST /v1/files", `{}`),
 	}})
 	w.ask()
 	w.once()
