@@ -210,6 +210,9 @@ func (s *siege) tryAll(thread *hub.Thread, command string, script model.Script, 
 	id, held := s.begin(thread, command, script, len(tries))
 	await(s.t, held.arrived, "the end of the commands")
 	outputs := s.outputs()
+	if len(outputs) != len(tries) {
+		s.t.Fatalf("%d of %d commands have run; a request of theirs may have reached the provider", len(outputs), len(tries))
+	}
 	for i, each := range tries {
 		expect.Contains(s.t, outputs[i], each.want)
 	}
