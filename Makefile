@@ -1,8 +1,10 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
+# The scenarios that make test leaves to make test-long, so as to stay under ten minutes on two cores.
+LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote)
 SIMULATION := ./engine/internal/service
 
-.PHONY: build tools test race soak lint cross fuzz bench
+.PHONY: build tools test test-long soak lint cross fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/minion ./cmd/minion
@@ -12,15 +14,17 @@ tools:
 	go run ./cmd/minion tools install
 
 # The scenarios spend much of their time waiting, so more run at once than there are cores.
+# Under the race detector, wazero's compiler and the simulation take ten times as long.
+# Exempting wazero alone with -gcflags gives false reports, since generic code is shared
+# between packages.
 test: tools
-	go test -count=1 -parallel=4 -timeout=20m ./...
+	go test -count=1 ./internal/policykit $(SIMULATION)
+	CGO_ENABLED=1 go test -race -count=1 $(SIMULATION) -run 'TestSimulation' -seeds 20
+	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=20m $$(go list ./... | grep -v -e /policykit$$ -e /service$$ -e /tests$$)
+	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=20m ./tests -skip '$(LONG)'
 
-# wazero's compiler takes ten times as long under the race detector, so the kit's
-# tests, which compile large modules, are left out. Exempting wazero alone with
-# -gcflags gives false reports, since generic code is shared between packages.
-race: tools
-	CGO_ENABLED=1 go test -race -count=1 -timeout=20m $(SIMULATION) -seeds 40
-	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=30m $$(go list ./... | grep -v -e /policykit$$ -e /service$$)
+test-long: tools
+	go test -count=1 -parallel=4 -timeout=20m ./tests -run '$(LONG)'
 
 soak: tools
 	scripts/test-packages strace

@@ -55,7 +55,7 @@ func (w *workspace) judge(ctx context.Context, check job.Check, spec sandbox.Spe
 		return result, context.Cause(ctx)
 	case limited.Err() != nil:
 		result.Failure = fmt.Sprintf("it did not finish within %s", check.Timeout)
-	case exited || OverLimit(err):
+	case exited || Limit(err) != nil:
 		result.Failure = err.Error()
 	default:
 		return result, err
@@ -63,9 +63,14 @@ func (w *workspace) judge(ctx context.Context, check job.Check, spec sandbox.Spe
 	return result, nil
 }
 
-// OverLimit reports whether a sandbox was ended for what it used.
-func OverLimit(err error) bool {
-	return errors.Is(err, sandbox.ErrMemory) || errors.Is(err, sandbox.ErrProcesses) || errors.Is(err, sandbox.ErrDisk) || errors.Is(err, ErrOutput)
+// Limit returns the limit for which a sandbox was ended, or nil. Its text holds no internals.
+func Limit(err error) error {
+	for _, limit := range []error{sandbox.ErrMemory, sandbox.ErrProcesses, sandbox.ErrDisk, ErrOutput} {
+		if errors.Is(err, limit) {
+			return limit
+		}
+	}
+	return nil
 }
 
 // findProgram is stricter than `command -v`, which takes a shell's own commands too.

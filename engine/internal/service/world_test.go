@@ -292,7 +292,8 @@ func (w *world) live(t *testing.T, l life) {
 		w.wait(time.Hour, ended)
 		w.locked(func() { w.kill = nil })
 		expect.NoError(t, db.Close())
-		if w.now = time.Now().Add(w.skew); w.dead {
+		// A dead process may or may not have begun one more request, which takes a nanosecond to fail.
+		if w.now = time.Now().Add(w.skew).Truncate(time.Second).Add(time.Second); w.dead {
 			w.disk.ResetToSyncedState()
 			w.disk.SetIgnoreSyncs(false)
 			w.dead = false

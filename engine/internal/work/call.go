@@ -123,8 +123,9 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 		return &job.Fault{Class: job.ProviderDown, Reason: job.CallFailed, NotBefore: now.Add(e.receipt.RetryAfter), Err: errors.New(e.receipt.TurnedAway)}
 	case errors.Is(e.halted, errInactive):
 		fault = job.Refuse(job.Inactive, "nothing happened for %s (inactivity_timeout_minutes)", limits.Inactivity)
-	case executor.OverLimit(e.err):
+	case executor.Limit(e.err) != nil:
 		fault = job.Fail(job.SandboxLimit, "%w", cause)
+		fault.Note = executor.Limit(e.err).Error()
 	case e.outcome.BadAnswer:
 		fault = job.Fail(job.BadAnswer, "%w", cause)
 	default:
