@@ -4,7 +4,7 @@ FUZZTIME ?= 30s
 LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote)
 SIMULATION := ./engine/internal/service
 
-.PHONY: build tools test test-long soak lint cross fuzz bench
+.PHONY: build tools test test-long test-fleet soak lint cross fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/minion ./cmd/minion
@@ -26,6 +26,10 @@ test: tools
 test-long: tools
 	go test -count=1 -parallel=4 -timeout=20m ./tests -run '$(LONG)'
 
+test-fleet: tools
+	kubernetes=$$(scripts/conda-tools kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd) && \
+		PATH="$$kubernetes:$$PATH" go test -count=1 -tags fleet ./tests -run Fleet
+
 soak: tools
 	scripts/test-packages strace
 	go test -count=1 -timeout=2h -tags soak $(SIMULATION) -run 'Simulation|Replays|Scale' -seeds 10000
@@ -34,8 +38,8 @@ soak: tools
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go mod tidy -diff
-	go vet -tags soak ./...
-	go run $(GOLANGCI_LINT) run --build-tags soak ./...
+	go vet -tags soak,fleet ./...
+	go run $(GOLANGCI_LINT) run --build-tags soak,fleet ./...
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
@@ -52,3 +56,4 @@ bench: tools
 	go test ./policyhooks -run '^$$' -bench Runaway -benchtime 3x
 	go test -count=1 -tags soak $(SIMULATION) -run Scale -v
 	go test ./engine -run '^$$' -bench StartUp -benchtime 10x
+	go test ./engine/internal/pool -run '^$$' -bench FiftyWorkers -benchtime 3x

@@ -78,6 +78,9 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 		if accepts(request.Fix) {
 			about(" fork", []string{listed.Name}, p.checkFork)
 		}
+		if !e.config.Remote.Local {
+			continue // each job asks its worker for its programs
+		}
 		if accepts(request.SecurityAudit) && e.config.Main.Provider == modelapi.Codex {
 			about(" audits", []string{"sandbox"}, p.checkNode)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/pool"
 )
 
 // ErrSetup is matched by errors that only the operator can mend: in the
@@ -32,10 +33,15 @@ func setup(err error) error {
 
 // An Engine is minion with one configuration.
 type Engine struct {
-	config *config.Config
-	log    *slog.Logger
-	// running holds the policies while Serve or Once runs.
-	running atomic.Pointer[policy.Registry]
+	config  *config.Config
+	log     *slog.Logger
+	running atomic.Pointer[running]
+}
+
+// running is what can be reloaded while Serve or Once runs.
+type running struct {
+	policies *policy.Registry
+	pool     *pool.Pool
 }
 
 // Load reads and checks a configuration file, or the default one if file is

@@ -18,6 +18,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/engine/internal/wire"
 	"github.com/minion-appliance/minion/internal/disk"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/tools"
@@ -40,6 +41,7 @@ type parts struct {
 	executor     *executor.Local
 	main, critic job.Model
 	approved     []job.Model
+	models       []wire.Model // all three
 	policies     *policy.Registry
 	accounts     accounts
 }
@@ -80,10 +82,15 @@ func (p *parts) each(name string, needs []string, run func(context.Context, mode
 }
 
 func (p *parts) steps() []step {
-	return slices.Concat(
-		[]step{{"github token", nil, p.signIn}},
-		p.accountSteps(),
-		[]step{{"policies", nil, p.loadPolicies}, {"git", nil, p.proveGit}, {"sandbox", nil, p.openExecutor}},
+	steps := slices.Concat(
+		[]step{{"github token", nil, p.signIn}}, p.accountSteps(),
+		[]step{{"policies", nil, p.loadPolicies}, {"git", nil, p.proveGit}}, p.workerSteps(),
+	)
+	if !p.config.Remote.Local {
+		return append(steps, p.each(" model", nil, p.chooseModels)...)
+	}
+	return slices.Concat(steps,
+		[]step{{"sandbox", nil, p.openExecutor}},
 		p.each(" cli", []string{"sandbox"}, p.findCLI),
 		[]step{{"secrets", []string{"sandbox"}, p.keepSecrets}},
 		p.each(" model", []string{" cli", "secrets"}, p.chooseModels),
@@ -163,12 +170,16 @@ func (p *parts) proveGit(ctx context.Context) (_ string, err error) {
 	return p.proof.GitVersion + ", proved by a round trip", err
 }
 
-func (p *parts) openExecutor(context.Context) (string, error) {
-	bubblewrap, err := tools.Bubblewrap(p.config.Providers[modelapi.Codex].Command)
+func newLocal(codexCommand string, settings config.Sandbox, workDir string) (*executor.Local, error) {
+	bubblewrap, err := tools.Bubblewrap(codexCommand)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if p.executor, err = executor.NewLocal(bubblewrap, p.config.Sandbox, p.workDir); err != nil {
+	return executor.NewLocal(bubblewrap, settings, workDir)
+}
+
+func (p *parts) openExecutor(context.Context) (_ string, err error) {
+	if p.executor, err = newLocal(p.config.Providers[modelapi.Codex].Command, p.config.Sandbox, p.workDir); err != nil {
 		return "", err
 	}
 	return p.executor.Describe(), nil
@@ -193,9 +204,22 @@ func (p *parts) keepSecrets(ctx context.Context) (string, error) {
 	return "no sandbox sees the configuration, the state or a secret", p.executor.Conceals(p.config.PrivatePaths())
 }
 
+// catalogue asks this host's CLI. One that runs no jobs need not have any.
+func (p *parts) catalogue(ctx context.Context, provider modelapi.Provider) (agent.Catalogue, error) {
+	if !p.config.Remote.Local {
+		if _, err := p.openExecutor(ctx); err != nil {
+			return nil, err
+		}
+		if _, err := p.findCLI(ctx, provider); err != nil {
+			return nil, err
+		}
+	}
+	return p.executor.Models(ctx, provider)
+}
+
 // chooseModels resolves every choice of model that is a provider's.
 func (p *parts) chooseModels(ctx context.Context, provider modelapi.Provider) (string, error) {
-	catalogue := sync.OnceValues(func() (agent.Catalogue, error) { return p.executor.Models(ctx, provider) })
+	catalogue := sync.OnceValues(func() (agent.Catalogue, error) { return p.catalogue(ctx, provider) })
 	var chosen []string
 	var failures []error
 	choose := func(what string, role config.Role, into *job.Model) {
@@ -204,12 +228,18 @@ func (p *parts) chooseModels(ctx context.Context, provider modelapi.Provider) (s
 		}
 		if role.Unlisted {
 			what += " (not checked against the catalogue)"
-		} else if listed, err := catalogue(); err != nil {
+		} else if listed, err := catalogue(); err != nil && !p.config.Remote.Local && role.Model != "" {
+			what += " (left to the workers to check)"
+		} else if err != nil && !p.config.Remote.Local {
+			failures = []error{fmt.Errorf("%s.model is not set, and this host has no CLI to ask for its default (%w); set it to a model's ID", provider, err)}
+		} else if err != nil {
 			failures = []error{err}
 		} else if role.Model, role.Effort, err = listed.Resolve(role.Model, role.Effort); err != nil {
 			failures = append(failures, fmt.Errorf("%s: %s: %w", p.config.File, what, err))
 		}
 		*into, chosen = job.Model{Provider: provider, Name: role.Model, Effort: role.Effort}, append(chosen, strings.TrimSpace(what+" "+role.Model+" "+role.Effort))
+		settings := p.config.Providers[provider]
+		p.models = append(p.models, wire.Model{Model: *into, Unlisted: role.Unlisted, AllowFields: settings.AllowFields, AllowKinds: settings.AllowKinds})
 	}
 	choose("main", p.config.Main, &p.main)
 	choose("critic", p.config.Rounds.Critic, &p.critic)
@@ -262,6 +292,10 @@ func (p *parts) preflight(ctx context.Context, provider modelapi.Provider) (stri
 func (p *parts) secrets(ctx context.Context) (secrets []string) {
 	if p.hub != nil {
 		token, _ := p.hub.Token(ctx)
+		secrets = append(secrets, token)
+	}
+	for _, worker := range p.config.Remote.Workers {
+		token, _ := worker.Token.Read(ctx)
 		secrets = append(secrets, token)
 	}
 	signing, _ := p.config.Webhook.Secret.Read(ctx)

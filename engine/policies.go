@@ -19,11 +19,12 @@ import (
 // and their modules again, for new jobs. If that fails it keeps the old ones.
 // Either is logged.
 func (e *Engine) ReloadPolicies(ctx context.Context) {
-	policies := e.running.Load()
-	if policies == nil {
+	r := e.running.Load()
+	if r == nil {
 		e.log.Warn("the policies are not reloaded, since minion is still starting; signal again")
 		return
 	}
+	policies := r.policies
 	c, err := config.Load(e.config.File)
 	if err == nil {
 		err = policies.Load(ctx, c.Policies)

@@ -14,6 +14,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/control"
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/pool"
 	"github.com/minion-appliance/minion/engine/internal/service"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/disk"
@@ -74,7 +75,9 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	if err != nil {
 		return err
 	}
-	stopControl, err := control.Serve(c.StateDir, db, state.Journal)
+	executors := pool.New(c, e.log)
+	executors.SetWorkers(ctx, c.Remote.Workers)
+	stopControl, err := control.Serve(c.StateDir, db, state.Journal, executors.Workers)
 	if err != nil {
 		return err
 	}
@@ -88,10 +91,21 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	if err != nil {
 		return err
 	}
-	e.running.Store(policies)
+	if c.Remote.Local {
+		executors.UseLocal(parts.executor)
+	}
+	if c.Remote.Listen != "" {
+		address, stopListening, err := executors.Listen(parts.models)
+		if err != nil {
+			return setup(err)
+		}
+		defer stopListening()
+		e.log.Info("listening for workers", "address", address)
+	}
+	e.running.Store(&running{policies, executors})
 	defer e.running.Store(nil)
 	return body(service.New(c, e.log, state, service.Outside{
-		Hub: parts.hub, Bot: parts.bot, Executor: parts.executor, Policies: policies, Providers: broker.NewTransport(),
+		Hub: parts.hub, Bot: parts.bot, Pool: executors, Policies: policies, Providers: broker.NewTransport(),
 		Sources: source.NewMirrors(filepath.Join(c.StateDir, "mirrors"), source.DefaultLimits),
 		Main:    parts.main, Critic: parts.critic, Approved: parts.approved, Account: parts.accounts.open, Secrets: parts.secrets, Room: parts.room,
 	}))
@@ -105,17 +119,21 @@ func (e *Engine) ownStateDir() error {
 }
 
 func (e *Engine) takeStateDir() (*flock.Flock, error) {
-	dir := e.config.StateDir
 	if err := e.ownStateDir(); err != nil {
 		return nil, err
 	}
 	sandbox.ShareFiles()
+	return takeFolder("state_dir", e.config.StateDir, "service.lock")
+}
+
+// takeFolder makes the folder that a key names, and locks it.
+func takeFolder(key, dir, lockName string) (*flock.Flock, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, setup(fmt.Errorf("state_dir: %w; choose a folder that this user can write", err))
+		return nil, setup(fmt.Errorf("%s: %w; choose a folder that this user can write", key, err))
 	}
-	lock := flock.New(filepath.Join(dir, "service.lock"), flock.SetPermissions(0o600))
+	lock := flock.New(filepath.Join(dir, lockName), flock.SetPermissions(0o600))
 	if taken, err := lock.TryLock(); err != nil {
-		return nil, setup(fmt.Errorf("lock state_dir: %w", err))
+		return nil, setup(fmt.Errorf("lock %s: %w", key, err))
 	} else if !taken {
 		return nil, fmt.Errorf("%w in %s", ErrBusy, dir)
 	}

@@ -32,6 +32,8 @@ func TestImportsRunOneWay(t *testing.T) {
 		"engine/internal/agent":    github,
 		"engine/internal/broker":   github,
 		"engine/internal/work":     github,
+		"engine/internal/pool":     github,
+		"engine/internal/worker":   append([]string{"internal/store"}, github...),
 	}
 	pure := []string{"engine/internal/request", "engine/internal/job"}
 	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "")) {

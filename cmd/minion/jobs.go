@@ -90,7 +90,7 @@ func (c jobsCall) show(ctx context.Context) error {
 	}
 	for _, field := range [][2]string{
 		{"title", j.Title}, {"state", j.State}, {"reason", j.Reason}, {"cause", j.Cause}, {"stop", j.Stop}, {"requester", j.Requester},
-		{"request", j.SourceURL}, {"commit", j.Commit}, {"post", j.PostURL}, {"tokens", tokens},
+		{"request", j.SourceURL}, {"commit", j.Commit}, {"worker", j.Worker}, {"post", j.PostURL}, {"tokens", tokens},
 	} {
 		if field[1] != "" {
 			fmt.Fprintf(out, "  %-10s %s\n", field[0], text.Line(field[1], 4000))

@@ -81,8 +81,10 @@ func group(name, short string, verbs ...*cobra.Command) *cobra.Command {
 type globals struct{ config string }
 
 func (g *globals) engine() (*engine.Engine, error) {
-	return engine.Load(g.config, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	return engine.Load(g.config, logger())
 }
+
+func logger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
 
 func rootCommand() *cobra.Command {
 	g := &globals{}
@@ -96,7 +98,7 @@ func rootCommand() *cobra.Command {
 	root.PersistentFlags().StringVar(&g.config, "config", "",
 		"the configuration `file` (default $MINION_CONFIG, then minion/minion.toml in ~/.config, then in /etc)")
 	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), jobsCommand(g), policyCommand(g),
-		loginCommand(g), configCommand(g), storeCommand(g), demoCommand(), rehearseCommand(), skillsCommand(g), toolsCommand(), versionCommand())
+		loginCommand(g), configCommand(g), storeCommand(g), workerCommand(g), demoCommand(), rehearseCommand(), skillsCommand(g), toolsCommand(), versionCommand())
 	return root
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -111,4 +112,15 @@ func (s screen) line(l engine.Line) {
 		words, st = text.Line(l.Text, 400), policyStyles[l.Style]
 	}
 	fmt.Fprintln(s, s.paint(dim, l.At.Local().Format("15:04:05")), s.paint(st, words))
+}
+
+// mustBeNew refuses a file to write that exists, or has no folder.
+func mustBeNew(file string) error {
+	if _, err := os.Lstat(file); err == nil {
+		return usageError{fmt.Errorf("%s exists already; name a new file", file)}
+	}
+	if folder, err := os.Stat(filepath.Dir(file)); err != nil || !folder.IsDir() {
+		return usageError{fmt.Errorf("there is no folder %s; make it first", filepath.Dir(file))}
+	}
+	return nil
 }

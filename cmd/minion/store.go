@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,11 +41,8 @@ func backUp(g *globals, args []string, asJSON bool) error {
 		}
 		return e.Backup(ctx, os.Stdout)
 	}
-	if _, err := os.Lstat(file); err == nil {
-		return usageError{fmt.Errorf("%s exists already; name a new file", file)}
-	}
-	if folder, err := os.Stat(filepath.Dir(file)); err != nil || !folder.IsDir() {
-		return usageError{fmt.Errorf("there is no folder %s; make it first", filepath.Dir(file))}
+	if err := mustBeNew(file); err != nil {
+		return err
 	}
 	if err := disk.ReplaceWith(file, func(w io.Writer) error { return e.Backup(ctx, w) }); err != nil {
 		return err

@@ -137,3 +137,6 @@ const (
 	ToolResult EventKind = "result" // the command's output
 	Notice     EventKind = "notice" // the CLI's own warning, such as a retry
 )
+
+// EventKinds lists them all.
+var EventKinds = []EventKind{Said, ToolCall, ToolResult, Notice}

@@ -67,6 +67,7 @@ func (l *loader) build(f file) *Config {
 	c.Repositories = l.repositories(f.Repositories, c.Commands)
 	c.Rounds = l.rounds(f, c.Providers)
 	c.Policies, c.ApprovedModels = l.policies(f.Policies), l.approvedModels(f)
+	c.Remote = l.remote(f, c)
 	c.Sandbox = l.sandbox(f.Sandbox, c.PrivatePaths())
 	l.yieldToLogins(c)
 	return c
@@ -159,12 +160,29 @@ func (l *loader) github(f fileGitHub) GitHub {
 }
 
 func (l *loader) webhook(f fileWebhook) Webhook {
-	w := Webhook{strings.TrimSpace(f.Listen), l.secret("webhook.secret", f.Secret, f.SecretFile, "MINION_WEBHOOK_SECRET")}
-	_, port, _ := net.SplitHostPort(w.Listen)
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil && f != (fileWebhook{}) {
-		l.fail("webhook.listen", `must be an address and a port, such as "127.0.0.1:8081"`)
+	w := Webhook{Secret: l.secret("webhook.secret", f.Secret, f.SecretFile, "MINION_WEBHOOK_SECRET")}
+	if f != (fileWebhook{}) {
+		w.Listen = l.address("webhook.listen", f.Listen)
 	}
 	return w
+}
+
+// address checks one to listen on.
+func (l *loader) address(key, address string) string {
+	address = strings.TrimSpace(address)
+	_, port, _ := net.SplitHostPort(address)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		l.fail(key, `must be an address and a port, such as "127.0.0.1:8443"`)
+	}
+	return address
+}
+
+// program leaves a bare name to be looked up on PATH.
+func (l *loader) program(name string) string {
+	if strings.ContainsAny(name, `/\`) {
+		return l.place(name)
+	}
+	return name
 }
 
 func (l *loader) secret(key, inline, file string, variables ...string) Secret {

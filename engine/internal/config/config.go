@@ -37,6 +37,7 @@ type Config struct {
 
 	GitHub    GitHub
 	Webhook   Webhook
+	Remote    Remote
 	Retention Retention
 	// InvitationOwners are those whose repositories the bot joins when it is invited.
 	InvitationOwners []request.Account
@@ -125,12 +126,18 @@ func (c *Config) Secrets() []Secret {
 	for _, account := range c.KnownAccounts() {
 		secrets = append(secrets, account.Key)
 	}
+	for _, worker := range c.Remote.Workers {
+		secrets = append(secrets, worker.Token)
+	}
 	return secrets
 }
 
 // PrivatePaths lists what no sandbox may be shown.
 func (c *Config) PrivatePaths() []string {
 	paths := []string{c.File, c.StateDir, c.WorkDir}
+	if c.Remote.KeyFile != "" {
+		paths = append(paths, c.Remote.KeyFile)
+	}
 	for _, secret := range c.Secrets() {
 		if secret.file != "" && !slices.Contains(paths, secret.file) {
 			paths = append(paths, secret.file)

@@ -129,6 +129,14 @@ func TestProblemsHaveLineAndCause(t *testing.T) {
 		{sampleTOML, `main = "claude"`, "codex.auth = \"login\"\nsandbox.inner = \"off\"", `:3: sandbox.inner cannot be "off" with codex.auth`},
 		{sampleTOML, `main = "claude"`, `main_settings.base_url = "https://example.com"`, `:2: main_settings.api_key_file is missing`},
 		{sampleTOML, `main = "claude"`, `main_settings.unlisted_model = true`, `:2: main_settings.unlisted_model needs main_settings.model`},
+		{sampleTOML, `main = "claude"`, `workers = [{name = "a"}]`, `:1: remote_executor.listen must be an address`},
+		{sampleTOML, `main = "claude"`, `remote_executor = {listen = ":1", executor_id = "a", token = "` + strings.Repeat("a1", 25) + `"}`, `:2: remote_executor.token must hold at least 32 random bytes`},
+		{sampleTOML, `main = "claude"`, `remote_executor = {listen = ":1", url = "http://a"}`, `:2: remote_executor.url must start with https://`},
+		{sampleTOML, `main = "claude"`, `remote_executor = {listen = ":1", tls_key_file = "a"}`, `:2: remote_executor.tls_cert_file and tls_key_file go together`},
+		{sampleTOML, `main = "claude"`, "remote_executor.listen = \":1\"\nworkers = [{name = \"../a\"}]", `:3: workers[0].name must be one word`},
+		{sampleTOML, `main = "claude"`, "remote_executor.listen = \":1\"\nworkers = [{name = \"a\", repositories = [\"a/b\"]}]", `:3: workers[0].repositories[0] names "a/b", which is not under`},
+		{sampleTOML, `main = "claude"`, "remote_executor.listen = \":1\"\nfleet = {command = [\"a\"], template = \"b\"}", `:2: remote_executor.url is missing`},
+		{sampleTOML, `main = "claude"`, "remote_executor.listen = \":1\"\ncodex.auth = \"login\"", `:3: codex.auth cannot be "login" with remote_executor`},
 		{sampleTOML, `id = 1001`, `id = "1001"`, ":11: repositories[0].id must be a whole number"},
 		{sampleTOML, `id = 1001`, ``, ":9: repositories[0].id must be the repository's numeric ID"},
 		{sampleTOML, `id = 9007199254740993`, `id = 1001`, ":15: repositories[1] has the name or ID of an earlier"},
@@ -206,6 +214,9 @@ func TestManualNamesEveryKey(t *testing.T) {
 		}
 	}
 	visit(reflect.TypeFor[file]())
+	manual, err = os.ReadFile("../../../docs/workers.md")
+	expect.NoError(t, err)
+	visit(reflect.TypeFor[workerFile]())
 }
 
 func FuzzParse(f *testing.F) {

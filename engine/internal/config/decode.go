@@ -95,7 +95,7 @@ func (l *loader) decodeFields(path string, members table, target reflect.Value) 
 	for key, value := range members {
 		switch field, known := fields[key]; {
 		case !known:
-			l.fail(member(path, key), "is not a key%s", suggestKey(key, path, fields))
+			l.fail(member(path, key), "is not a key%s", l.suggestKey(key, path, fields))
 		case field.Type != reflect.TypeFor[unused]():
 			l.decode(member(path, key), value, target.FieldByIndex(field.Index))
 		case !isEmpty(value):
@@ -112,8 +112,8 @@ func keysOf(section reflect.Type) map[string]reflect.StructField {
 	return fields
 }
 
-func suggestKey(key, path string, fields map[string]reflect.StructField) string {
-	if _, top := keysOf(reflect.TypeFor[file]())[key]; top && path != "" {
+func (l *loader) suggestKey(key, path string, fields map[string]reflect.StructField) string {
+	if _, top := keysOf(l.top)[key]; top && path != "" {
 		return " here; it belongs at the top of the file, before the first [section]"
 	}
 	return "; the nearest is " + nearest(key, slices.Collect(maps.Keys(fields)))

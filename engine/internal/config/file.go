@@ -41,6 +41,10 @@ type file struct {
 	Webhook            fileWebhook   `key:"webhook"`
 	Retention          fileRetention `key:"retention"`
 
+	RemoteExecutor fileRemote    `key:"remote_executor"`
+	Workers        []fileProfile `key:"workers"`
+	Fleet          fileFleet     `key:"fleet"`
+
 	Adversarial    string           `key:"adversarial"`
 	CriticSettings fileRoleSettings `key:"critic_settings"`
 	CriticStopping fileStopping     `key:"critic_stopping"`
@@ -50,7 +54,6 @@ type file struct {
 	MaxFixBytes    int64            `key:"max_fix_bytes"`
 
 	Admin            unused `key:"admin" why:"this version has no dashboard"`
-	RemoteExecutor   unused `key:"remote_executor" why:"this version runs every job on this host"`
 	WorkRootMaxBytes unused `key:"work_root_max_bytes" why:"sandbox.disk_mib bounds each job"`
 }
 
@@ -89,6 +92,37 @@ type fileProvider struct {
 	AllowKinds      []string `key:"allow_kinds"`
 
 	AllowAllUnixSockets unused `key:"allow_all_unix_sockets" why:"a sandbox sees no socket of the host"`
+}
+
+type fileRemote struct {
+	Listen       string `key:"listen"`
+	URL          string `key:"url"`
+	CertFile     string `key:"tls_cert_file"`
+	KeyFile      string `key:"tls_key_file"`
+	LeaseSeconds int64  `key:"lease_seconds"`
+	KeepLocal    bool   `key:"keep_local"`
+	// These make one worker, in place of an entry in workers.
+	ExecutorID string `key:"executor_id"`
+	Token      string `key:"token"`
+	TokenFile  string `key:"token_file"`
+}
+
+type fileProfile struct {
+	Name         string   `key:"name"`
+	Token        string   `key:"token"`
+	TokenFile    string   `key:"token_file"`
+	Repositories []string `key:"repositories"`
+	Actions      []string `key:"actions"`
+	Capacity     int64    `key:"capacity"`
+}
+
+type fileFleet struct {
+	Command        []string      `key:"command"`
+	Template       string        `key:"template"`
+	ConnectTimeout time.Duration `key:"connect_timeout"`
+	Repositories   []string      `key:"repositories"`
+	Actions        []string      `key:"actions"`
+	Capacity       int64         `key:"capacity"`
 }
 
 type fileWebhook struct {

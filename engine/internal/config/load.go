@@ -60,32 +60,41 @@ func Load(path string) (*Config, error) {
 
 // Parse checks data as if it were the file at an absolute path.
 func Parse(path string, data []byte) (*Config, error) {
-	data = text.UTF8(data)
-	doc, err := parse(data)
-	if problem, ok := errors.AsType[*syntaxError](err); ok {
-		return nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.SyntaxCause(data, problem.line, problem.cause))
-	}
-	l := &loader{path: path, doc: doc, written: map[string]bool{}}
-	var f file
-	l.decode("", doc.tree, reflect.ValueOf(&f).Elem())
-	var c *Config
-	if len(l.errors) == 0 { // a value that was not read would only add "is missing"
-		c = l.build(f)
-	}
-	if len(l.errors) > 0 {
-		return nil, errors.New(strings.Join(l.report(l.errors), "\n"))
+	c, l, err := parseAs(path, data, (*loader).build)
+	if err != nil {
+		return nil, err
 	}
 	c.Warnings, c.lines = l.report(l.warnings), map[string]int{}
 	for key := range l.written {
-		c.lines[key] = doc.line(key)
+		c.lines[key] = l.doc.line(key)
 	}
 	return c, nil
+}
+
+// parseAs decodes data into an F, and has build check that.
+func parseAs[F, C any](path string, data []byte, build func(*loader, F) *C) (c *C, l *loader, err error) {
+	data = text.UTF8(data)
+	doc, err := parse(data)
+	if problem, ok := errors.AsType[*syntaxError](err); ok {
+		return nil, nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.SyntaxCause(data, problem.line, problem.cause))
+	}
+	l = &loader{path: path, doc: doc, top: reflect.TypeFor[F](), written: map[string]bool{}}
+	var f F
+	l.decode("", doc.tree, reflect.ValueOf(&f).Elem())
+	if len(l.errors) == 0 { // a value that was not read would only add "is missing"
+		c = build(l, f)
+	}
+	if len(l.errors) > 0 {
+		return nil, nil, errors.New(strings.Join(l.report(l.errors), "\n"))
+	}
+	return c, l, nil
 }
 
 // A loader gathers what is wrong with one file.
 type loader struct {
 	path             string
 	doc              document
+	top              reflect.Type    // of the whole file
 	written          map[string]bool // the keys that have a value
 	errors, warnings []remark
 }

@@ -93,10 +93,7 @@ func (l *loader) provider(p modelapi.Provider, f fileProvider, defaultURL string
 	if f.Effort != "" && f.ReasoningEffort != "" {
 		l.fail(section+".effort", "and %s.reasoning_effort are the same setting; remove one", section)
 	}
-	if strings.ContainsAny(f.Command, `/\`) { // a bare name is looked up on PATH
-		f.Command = l.place(f.Command)
-	}
-	return Provider{Command: f.Command, AllowFields: f.AllowFields, AllowKinds: f.AllowKinds, Defaults: Role{
+	return Provider{Command: l.program(f.Command), AllowFields: f.AllowFields, AllowKinds: f.AllowKinds, Defaults: Role{
 		Provider: p, Model: l.modelName(section+".model", f.Model), Unlisted: f.UnlistedModel,
 		Effort:  cmp.Or(l.modelName(section+".effort", f.Effort), l.modelName(section+".reasoning_effort", f.ReasoningEffort)),
 		Account: l.account(Account{Provider: p, BaseURL: defaultURL}, fileRoleSettings{Auth: f.Auth, APIKey: f.APIKey, APIKeyFile: f.APIKeyFile, BaseURL: f.BaseURL}),
@@ -163,6 +160,9 @@ func (l *loader) yieldToLogins(c *Config) {
 		key := a.Section() + ".auth"
 		if l.written["budget.job_tokens"] {
 			l.fail("budget.job_tokens", `cannot be enforced with %s = "login", whose traffic the broker cannot read; remove it, or use an API key`, key)
+		}
+		if c.Remote.Listen != "" {
+			l.fail(key, `cannot be "login" with remote_executor: a login never leaves this host; use an API key`)
 		}
 		if c.Sandbox.Inner == InnerOff {
 			l.fail("sandbox.inner", `cannot be "off" with %s = "login": the CLI's own sandbox is what hides the login from the model`, key)

@@ -23,6 +23,12 @@ type Secret struct {
 // String keeps the value out of logs.
 func (s Secret) String() string { return "[" + s.key + "]" }
 
+// IsSet reports whether the file itself gives the secret, or names its file.
+func (s Secret) IsSet() bool { return s.inline+s.file != "" }
+
+// Variables are those of the environment that may hold it.
+func (s Secret) Variables() []string { return s.variables }
+
 // Read returns the value: from the file's own key, its _file form, the usual
 // variables or gh, in that order. A file is read anew each time, so a mended
 // one needs no restart.
@@ -34,7 +40,7 @@ func (s Secret) Read(ctx context.Context) (string, error) {
 			return "", fmt.Errorf("%s_file: %w; put the secret there, or correct the path", s.key, err)
 		}
 		value, from = string(text.UTF8(data)), s.file
-	} else if value == "" {
+	} else if value == "" && len(s.variables) > 0 {
 		if value, from = s.fromEnvironment(ctx); from == "" {
 			return "", fmt.Errorf("%s is not set; set %s_file in the configuration, or %s in the environment", s.key, s.key, s.variables[0])
 		}

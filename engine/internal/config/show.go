@@ -87,6 +87,7 @@ func (c *Config) Settings() (rows []Setting) {
 	} else {
 		put(s, "budget.job_tokens", c.JobTokens)
 	}
+	s.remote()
 	s.models()
 	s.rounds()
 	s.below("sandbox").sandbox()
@@ -136,6 +137,39 @@ func (s sheet) secret(secret Secret) {
 	default:
 		put(s, secret.key, "")
 	}
+}
+
+func (s sheet) remote() {
+	r := s.Remote
+	if put(s, "remote_executor.listen", r.Listen); r.Listen == "" {
+		return
+	}
+	put(s, "remote_executor.url", r.URL)
+	put(s, "remote_executor.tls_cert_file", r.CertFile)
+	put(s, "remote_executor.tls_key_file", r.KeyFile)
+	put(s, "remote_executor.lease_seconds", r.Lease.Seconds())
+	put(s, "remote_executor.keep_local", r.Local)
+	for _, p := range r.Workers {
+		if s.secret(p.Token); p.key == "remote_executor" {
+			put(s.below(p.key), "executor_id", p.Name)
+			continue
+		}
+		put(s.below(p.key), "name", p.Name)
+		s.profile(p)
+	}
+	if r.Fleet != nil {
+		put(s, "fleet.command", r.Fleet.Command)
+		put(s, "fleet.template", r.Fleet.Template)
+		put(s, "fleet.connect_timeout", r.Fleet.ConnectTimeout.String())
+		s.profile(r.Fleet.Profile)
+	}
+}
+
+func (s sheet) profile(p Profile) {
+	s = s.below(p.key)
+	put(s, "repositories", p.names)
+	put(s, "actions", p.Commands)
+	put(s, "capacity", p.Capacity)
 }
 
 func (s sheet) models() {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/pool"
 	"github.com/minion-appliance/minion/internal/store"
 )
 
@@ -26,8 +27,9 @@ const socketName = "control.sock"
 // A desk is the journal, and whether a service is moving its jobs on.
 type desk struct {
 	*journal.Journal
-	store *store.Store
-	live  bool
+	store   *store.Store
+	live    bool
+	workers func() []pool.Status // nil without a service
 }
 
 // An Op is one thing that can be asked.
@@ -57,7 +59,7 @@ func (op Op[Q, A]) register(mux *http.ServeMux, d desk) {
 
 // Serve answers on the state folder's socket until stop is called. The caller
 // must have the store open, which shows that any old socket is dead.
-func Serve(stateDir string, s *store.Store, j *journal.Journal) (stop func(), err error) {
+func Serve(stateDir string, s *store.Store, j *journal.Journal, workers func() []pool.Status) (stop func(), err error) {
 	path := filepath.Join(stateDir, socketName)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -75,7 +77,7 @@ func Serve(stateDir string, s *store.Store, j *journal.Journal) (stop func(), er
 	}
 	mux := http.NewServeMux()
 	for _, op := range ops {
-		op.register(mux, desk{j, s, true})
+		op.register(mux, desk{j, s, true, workers})
 	}
 	mux.HandleFunc("POST /backup", func(w http.ResponseWriter, _ *http.Request) {
 		if s.Backup(w) != nil {

@@ -17,6 +17,7 @@ type Detail struct {
 	Title     string    `json:"title"`
 	SourceURL string    `json:"source_url"`
 	Commit    string    `json:"commit,omitempty"`
+	Worker    string    `json:"worker,omitempty"`
 	Deadline  time.Time `json:"deadline,omitzero"`
 	// Cause says why the job waits, or why it ended without a result.
 	Cause      string          `json:"cause,omitempty"`
@@ -43,7 +44,7 @@ type Call struct {
 func detail(j job.Job, events []job.Event) Detail {
 	d := Detail{
 		Summary: journal.Summarize(j), Title: j.Request.Thread.Title, SourceURL: j.Request.Source.URL, Commit: j.Request.Thread.Head,
-		Deadline: j.Deadline, PostURL: cmp.Or(j.Publication.URL, j.Reply.URL), Usage: j.Usage(), Calls: []Call{}, Admissions: []job.Admission{}, Result: j.Result,
+		Deadline: j.Deadline, Worker: j.Executor, PostURL: cmp.Or(j.Publication.URL, j.Reply.URL), Usage: j.Usage(), Calls: []Call{}, Admissions: []job.Admission{}, Result: j.Result,
 	}
 	switch {
 	case j.Outcome != nil:

@@ -11,6 +11,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/pool"
 	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
@@ -31,11 +32,13 @@ var (
 	Publish = Op[job.ID, journal.Summary]{"publish", publish}
 	// Invited returns the repositories that invitations have registered.
 	Invited = Op[struct{}, []roster.Invited]{"invited", invited}
+	// Workers returns the service's, or nil if none runs.
+	Workers = Op[struct{}, []pool.Status]{"workers", workers}
 	// Request returns what a job was asked to do.
 	Request = Op[job.ID, abi.Request]{"request", describe}
 )
 
-var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop, Approve, Publish, Invited, Request}
+var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop, Approve, Publish, Invited, Workers, Request}
 
 // patience is longer than a sandbox and its broker take to end.
 const patience = 25 * time.Second
@@ -122,6 +125,13 @@ func publish(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
 
 func invited(_ context.Context, d desk, _ struct{}) ([]roster.Invited, error) {
 	return roster.Overlay(d.store)
+}
+
+func workers(_ context.Context, d desk, _ struct{}) ([]pool.Status, error) {
+	if !d.live {
+		return nil, nil
+	}
+	return d.workers(), nil
 }
 
 func approve(_ context.Context, d desk, id job.ID) (journal.Summary, error) {

@@ -16,8 +16,8 @@ import (
 	"github.com/minion-appliance/minion/internal/text"
 )
 
-// maxCheckOutput is how much of a check's output is kept, and shown to the model.
-const maxCheckOutput = 16 << 10
+// MaxCheckOutput is how much of a check's output is kept, and shown to the model.
+const MaxCheckOutput = 16 << 10
 
 func (w *workspace) Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error) {
 	mounts, err := w.checkout(ctx, "check", candidate, true)
@@ -39,7 +39,7 @@ func (w *workspace) command(check job.Check, mounts []sandbox.Mount) sandbox.Spe
 
 // judge tells a command's own failure from the executor's.
 func (w *workspace) judge(ctx context.Context, check job.Check, spec sandbox.Spec, broker http.Handler) (job.CheckResult, error) {
-	output := text.NewTail(maxCheckOutput)
+	output := text.NewTail(MaxCheckOutput)
 	spec.Stderr = output
 	limited, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
@@ -88,4 +88,8 @@ func (l *Local) HasProgram(ctx context.Context, program string) error {
 		return fmt.Errorf("a sandbox has no %q; install it, or add its folder to sandbox.read_only_paths and sandbox.path", program)
 	}
 	return err
+}
+
+func (w *workspace) HasProgram(ctx context.Context, program string) error {
+	return w.local.HasProgram(ctx, program)
 }

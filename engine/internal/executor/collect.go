@@ -67,8 +67,8 @@ func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File
 		if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() == hugeFileStatus {
 			return nil, source.TooLarge(terms)
 		}
-		fault := job.Fail(job.BadChange, "collect the changes: %w", err)
-		fault.Note, fault.Unverified = "Git cannot record it; it may have an edit in a submodule, a nested repository, a spelling of .git or a file that cannot be read", w.inUse
+		fault := Unrecordable(err)
+		fault.Unverified = w.inUse
 		return nil, fault
 	}
 	files, err := parseCollection(&output.data)
@@ -76,6 +76,13 @@ func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File
 		return nil, job.Fail(job.BadChange, "read the changes: %w", err)
 	}
 	return files, nil
+}
+
+// Unrecordable is the refusal of a checkout whose changes Git cannot collect.
+func Unrecordable(cause error) *job.Fault {
+	fault := job.Fail(job.BadChange, "collect the changes: %w", cause)
+	fault.Note = "Git cannot record it; it may have an edit in a submodule, a nested repository, a spelling of .git or a file that cannot be read"
+	return fault
 }
 
 type boundedBuffer struct {

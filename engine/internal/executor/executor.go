@@ -5,6 +5,7 @@ package executor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
@@ -12,16 +13,19 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/source"
 )
 
+// ErrLost means that an executor has gone, with whatever ran there.
+var ErrLost = errors.New("contact with the worker was lost")
+
 // An Executor is a place where jobs run.
 type Executor interface {
-	// HasProgram fails unless a sandbox can run a check's program.
-	HasProgram(ctx context.Context, program string) error
 	// Open checks out a change for one job. If it is writable, calls can edit it.
 	Open(ctx context.Context, change *source.Change, writable bool) (Workspace, error)
 }
 
 // A Workspace is one job's checkout.
 type Workspace interface {
+	// HasProgram fails unless a sandbox can run a check's program.
+	HasProgram(ctx context.Context, program string) error
 	// Setup runs a command on a copy of its own of the pinned commit. The calls
 	// and each check then get a copy of what it fetched. A failure is no error.
 	Setup(ctx context.Context, command job.Check, proxy http.Handler) (job.CheckResult, error)

@@ -37,7 +37,9 @@ type (
 	// Acknowledged says that the source has its 👀.
 	Acknowledged struct{}
 	// Started says that the job has an executor.
-	Started struct{}
+	Started struct {
+		Executor string `json:"executor,omitempty"` // empty for this host
+	}
 	// Deferred puts the next step off after a fault.
 	Deferred struct {
 		Class FaultClass `json:"class"`
@@ -155,6 +157,13 @@ func (f Accepted) String() string {
 	return said
 }
 
+func (f Started) String() string {
+	if f.Executor != "" {
+		return "preparing the checkout on " + f.Executor
+	}
+	return "preparing the checkout"
+}
+
 func (f Deferred) String() string {
 	return fmt.Sprintf("waiting until %s: %s", f.Until.UTC().Format(time.RFC3339), f.Cause)
 }
@@ -201,7 +210,6 @@ func (f Ended) String() string {
 }
 
 func (Acknowledged) String() string    { return "reacted with 👀" }
-func (Started) String() string         { return "preparing the checkout" }
 func (Recovered) String() string       { return "taken over after a restart" }
 func (WriteIssued) String() string     { return "posting" }
 func (f WriteRejected) String() string { return "GitHub rejected the post: " + f.Cause }

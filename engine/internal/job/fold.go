@@ -91,12 +91,12 @@ func (Acknowledged) apply(j *Job, _ time.Time) error {
 	return require(j.Outcome == nil)
 }
 
-func (Started) apply(j *Job, at time.Time) error {
+func (f Started) apply(j *Job, at time.Time) error {
 	err := require(j.live(at), j.Acknowledged, !j.Running, !j.Paid(), j.Result == nil)
 	if j.Deadline.IsZero() {
 		j.Deadline = at.Add(j.Limits.Runtime)
 	}
-	j.Running, j.Waiting = true, nil
+	j.Running, j.Waiting, j.Executor = true, nil, f.Executor
 	return err
 }
 

@@ -81,6 +81,7 @@ type Job struct {
 	Acknowledged bool
 	Deadline     time.Time // zero until the job first gets an executor
 	Running      bool      // it has an executor
+	Executor     string    // the last worker that it had
 	Calls        []Call
 	Result       *Result
 	Push         Write

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"slices"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -24,6 +25,19 @@ type plan struct {
 	awaited time.Time
 	// looking says that a write in doubt is within its grace.
 	looking bool
+	// unplaced says that a job waits for an executor.
+	unplaced bool
+}
+
+// Places are the executors.
+type Places interface {
+	// Vacancies returns a test of whether a job could be placed now, or nil if none could.
+	Vacancies() func(*job.Job) bool
+	// Reserve keeps a place for a job's work, if there is one, until Release.
+	Reserve(*job.Job) bool
+	Release(job.ID)
+	// Changed returns a channel that is closed when there are more vacancies, other than by Release.
+	Changed() <-chan struct{}
 }
 
 // A planner remembers only whose turn it is.
@@ -36,16 +50,14 @@ type planner struct {
 var urgency = []job.Move{job.Record, job.Look, job.Judge, job.Post, job.Acknowledge, job.Work}
 
 // plan picks steps for jobs, which are in the order of their acceptance. active
-// holds the steps under way. With no executors it is draining, and begins no job.
-func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, executors int, now time.Time) (p plan) {
+// holds the steps under way. With no places it is draining, and begins no job.
+func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, places Places, now time.Time) (p plan) {
 	if len(jobs) == 0 || pl.turns == nil {
 		pl.turns = map[job.Move]*turns{}
 	}
-	draining, errands := executors == 0, maxErrands
+	draining, errands := places == nil, maxErrands
 	for _, move := range active {
-		if move == job.Work {
-			executors--
-		} else {
+		if move != job.Work {
 			errands--
 		}
 	}
@@ -73,20 +85,24 @@ func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, executors in
 		}
 	}
 	for _, move := range urgency {
-		free, waiting := &errands, ready[move]
-		switch move {
-		case job.Work:
-			free = &executors
-		case job.Record: // it takes no time
-			free = new(len(waiting))
-		}
+		waiting := ready[move]
 		if pl.turns[move] == nil {
 			pl.turns[move] = &turns{}
 		}
-		for ; *free > 0 && len(waiting) > 0; *free-- {
-			var next start
-			next, waiting = pl.turns[move].take(waiting)
-			p.starts = append(p.starts, next)
+		switch move {
+		case job.Record: // it takes no time
+			p.starts, waiting = append(p.starts, waiting...), nil
+		case job.Work:
+			if !draining {
+				waiting = p.place(waiting, pl.turns[move], places)
+			}
+			p.unplaced = len(waiting) > 0
+		default:
+			for ; errands > 0 && len(waiting) > 0; errands-- {
+				var next start
+				next, waiting = pl.turns[move].take(waiting)
+				p.starts = append(p.starts, next)
+			}
 		}
 		for _, left := range waiting {
 			if left.step.Until.After(now) {
@@ -95,6 +111,33 @@ func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, executors in
 		}
 	}
 	return p
+}
+
+// place starts as many of the waiting jobs as there are places for, and returns the rest.
+func (p *plan) place(waiting []start, order *turns, places Places) (rest []start) {
+	for len(waiting) > 0 {
+		fits := places.Vacancies()
+		if fits == nil {
+			break
+		}
+		waiting = slices.DeleteFunc(waiting, func(s start) bool {
+			if fits(s.job) {
+				return false
+			}
+			rest = append(rest, s)
+			return true
+		})
+		if len(waiting) == 0 {
+			break
+		}
+		var next start
+		if next, waiting = order.take(waiting); places.Reserve(next.job) {
+			p.starts = append(p.starts, next)
+		} else { // its worker has just gone
+			waiting = append(waiting, next)
+		}
+	}
+	return append(rest, waiting...)
 }
 
 // earlier takes the zero time to mean never.

@@ -23,11 +23,13 @@ type Step func(context.Context, job.Job) error
 
 // A Scheduler runs the steps of the journal's open jobs.
 type Scheduler struct {
-	Journal   *journal.Journal
-	Steps     map[job.Move]Step
-	Executors int
+	Journal *journal.Journal
+	Steps   map[job.Move]Step
+	Places  Places
 	// OnePass has Run return when nothing is left to do soon.
 	OnePass bool
+	// Patience is how long one pass waits, from its start, for an executor to turn up.
+	Patience time.Duration
 
 	planner planner
 }
@@ -54,21 +56,21 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 	defer context.AfterFunc(ctx, func() { abort(errShutdown) })()
 
 	active, finished := map[job.ID]running{}, make(chan job.ID)
-	executors, aborted := s.Executors, steps.Done()
+	places, aborted, patience := s.Places, steps.Done(), time.After(s.Patience)
 	for {
-		changed := s.Journal.Changed()
+		changed, vacated := s.Journal.Changed(), s.Places.Changed()
 		if s.Journal.Err() != nil || ctx.Err() != nil {
 			abort(errShutdown)
 		}
 		select { // before any plan, the first included
 		case <-drain:
-			drain, executors = nil, 0
+			drain, places = nil, nil
 			defer time.AfterFunc(drainTime, func() { abort(errShutdown) }).Stop()
 		default:
 		}
 		var p plan
 		if steps.Err() == nil {
-			p = s.plan(active, executors)
+			p = s.plan(active, places)
 		}
 		recorded := false
 		for _, next := range p.starts {
@@ -88,8 +90,8 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 		if recorded {
 			continue
 		}
-		draining := executors == 0
-		nothingSoon := !p.looking && (p.awaited.IsZero() || time.Until(p.awaited) > linger)
+		draining := places == nil
+		nothingSoon := !p.looking && (!p.unplaced || patience == nil) && (p.awaited.IsZero() || time.Until(p.awaited) > linger)
 		if len(active) == 0 && (steps.Err() != nil || draining || (s.OnePass && nothingSoon)) {
 			return s.Journal.Err()
 		}
@@ -99,7 +101,13 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 		}
 		select {
 		case id := <-finished:
+			if active[id].move == job.Work {
+				s.Places.Release(id)
+			}
 			delete(active, id)
+		case <-vacated:
+		case <-patience:
+			patience = nil
 		case <-drain:
 		case <-aborted:
 			aborted = nil
@@ -122,7 +130,7 @@ func (s *Scheduler) recover() error {
 }
 
 // plan also passes stops on to the work that they concern.
-func (s *Scheduler) plan(active map[job.ID]running, executors int) plan {
+func (s *Scheduler) plan(active map[job.ID]running, places Places) plan {
 	jobs, moves := s.Journal.Open(), map[job.ID]job.Move{}
 	for id, step := range active {
 		moves[id] = step.move
@@ -132,7 +140,7 @@ func (s *Scheduler) plan(active map[job.ID]running, executors int) plan {
 			active[j.ID].cancel(errStopped)
 		}
 	}
-	return s.planner.plan(jobs, moves, executors, time.Now())
+	return s.planner.plan(jobs, moves, places, time.Now())
 }
 
 // take runs a step and hands its failure to the failure policy. A fact that is

@@ -14,13 +14,13 @@ import (
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
-	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/gate"
 	"github.com/minion-appliance/minion/engine/internal/intake"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/pool"
 	"github.com/minion-appliance/minion/engine/internal/publish"
 	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/engine/internal/schedule"
@@ -63,7 +63,7 @@ type Outside struct {
 	Hub      *forge.Client
 	Bot      forge.Identity
 	Sources  Sources
-	Executor executor.Executor
+	Pool     *pool.Pool
 	Policies *policy.Registry
 	// Providers carries the requests to the models.
 	Providers    http.RoundTripper
@@ -90,27 +90,46 @@ func New(c *config.Config, log *slog.Logger, state State, o Outside) *Service {
 	guard := &gate.Gate{Roster: s.Roster, Hub: o.Hub, Bot: o.Bot}
 	publisher := &publish.Publisher{Gate: guard, Sources: o.Sources, Journal: s.Journal, Secrets: o.Secrets, Render: o.Policies.Reply}
 	runner := &work.Runner{
-		Journal: s.Journal, Executor: o.Executor, Policies: o.Policies, Log: log, Transport: o.Providers,
+		Journal: s.Journal, Policies: o.Policies, Log: log, Transport: o.Providers,
 		Sources: o.Sources, GitToken: o.Hub.Token, Account: o.Account, Room: o.Room, Secrets: o.Secrets, Reports: s.reportsDir(), JobTokens: c.JobTokens,
 	}
 	s.Intake = &intake.Intake{Config: c, Cursors: s.Cursors, Gate: guard, Journal: s.Journal, Log: log, Admit: s.admit}
-	s.Scheduler = &schedule.Scheduler{Journal: s.Journal, Executors: c.MaxConcurrentJobs, Steps: map[job.Move]schedule.Step{
+	s.Scheduler = &schedule.Scheduler{Journal: s.Journal, Places: o.Pool, Steps: map[job.Move]schedule.Step{
 		job.Acknowledge: publisher.Acknowledge,
 		job.Judge:       runner.Judge,
 		job.Post:        publisher.Post,
 		job.Look:        publisher.Look,
-		job.Work: func(ctx context.Context, j job.Job) error {
-			repo, err := guard.Recheck(ctx, j.Request)
-			if err == nil && j.Fix != nil {
-				_, err = guard.ClearToEdit(ctx, repo, j.Request)
-			}
-			if err != nil {
-				return err
-			}
-			return runner.Run(ctx, j, repo.Repository)
-		},
+		job.Work:        func(ctx context.Context, j job.Job) error { return s.work(ctx, j, guard, runner) },
 	}}
+	if len(c.Remote.Workers) > 0 {
+		s.Scheduler.Patience = workerPatience
+	}
 	return s
+}
+
+// workerPatience is how long one pass waits for a worker to connect.
+const workerPatience = 2 * time.Minute
+
+func (s *Service) work(ctx context.Context, j job.Job, guard *gate.Gate, runner *work.Runner) error {
+	recheck := func() (*forge.Repo, error) {
+		repo, err := guard.Recheck(ctx, j.Request)
+		if err == nil && j.Fix != nil {
+			_, err = guard.ClearToEdit(ctx, repo, j.Request)
+		}
+		return repo, cmp.Or(err, job.Retry(job.Outage, s.Room()))
+	}
+	repo, err := recheck()
+	if err != nil {
+		return err
+	}
+	place, worker, launched, err := s.Pool.Take(ctx, j)
+	if launched { // that may have taken minutes
+		repo, err = recheck()
+	}
+	if err != nil {
+		return err
+	}
+	return runner.Run(ctx, j, repo.Repository, place, worker)
 }
 
 func (s *Service) reportsDir() string { return filepath.Join(s.Config.StateDir, "audits") }

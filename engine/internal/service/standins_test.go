@@ -233,8 +233,6 @@ func (p provider) RoundTrip(r *http.Request) (*http.Response, error) {
 // workshop is an executor whose CLI asks the broker once, and gives a valid answer.
 type workshop struct{ *world }
 
-func (workshop) HasProgram(context.Context, string) error { return nil }
-
 func (workshop) Open(context.Context, *source.Change, bool) (executor.Workspace, error) {
 	return &workspace{}, nil
 }

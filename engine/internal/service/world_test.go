@@ -26,6 +26,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/pool"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/skill"
 	"github.com/minion-appliance/minion/engine/internal/source"
@@ -315,12 +316,13 @@ func (w *world) service(t *testing.T, c *config.Config, db *store.Store) *Servic
 	model := job.Model{Provider: modelapi.Codex, Name: "m"}
 	o := Outside{
 		Hub: client, Bot: forge.Identity{Account: request.Account{ID: w.bot.ID, Login: w.bot.Login}, Scopes: []string{"repo", "workflow"}},
-		Sources: sources{w}, Executor: workshop{w}, Providers: provider{w}, Policies: policy.NewRegistry("", nil), Main: model,
+		Sources: sources{w}, Pool: pool.New(c, log), Providers: provider{w}, Policies: policy.NewRegistry("", nil), Main: model,
 		Secrets: func(context.Context) []string { return nil }, Room: func() error { return nil },
 		Account: func(context.Context, job.Role, modelapi.Provider) (work.Account, error) {
 			return work.Account{Upstream: broker.Upstream{Provider: modelapi.Codex, BaseURL: "https://provider.test/v1", Key: "the-key"}}, nil
 		},
 	}
+	o.Pool.UseLocal(workshop{w})
 	if c.Rounds.Critic.Provider != "" {
 		o.Critic = model
 	}

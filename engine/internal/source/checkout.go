@@ -46,12 +46,17 @@ func (c *Change) Checkout(ctx context.Context, dir string, patch *job.Patch) ([]
 	repo.WorkTree, repo.Settings = dir, []git.Setting{{Key: "checkout.workers", Value: "0"}}
 	if _, err := repo.Run(ctx, "read-tree", "--reset", "-u", head); err != nil {
 		if failure, ok := errors.AsType[*git.Error](err); ok && strings.Contains(failure.Said, "invalid path") {
-			return nil, job.Refuse(job.SourceUnusable, "it has a path that Git refuses to write, such as one named like .git")
+			return nil, Unwritable()
 		}
 		return nil, err
 	}
 	mounts := []sandbox.Mount{{Host: dir, Path: CheckoutPath}, {Host: repo.GitDir, Path: CheckoutPath + "/.git"}, {Host: c.objects(), Path: objectsPath}}
 	return mounts, writeFiles(repo.GitDir, map[string]string{"objects/info/alternates": objectsPath + "\n"})
+}
+
+// Unwritable is the refusal of a commit that cannot be checked out.
+func Unwritable() *job.Fault {
+	return job.Refuse(job.SourceUnusable, "it has a path that Git refuses to write, such as one named like .git")
 }
 
 // overlay makes a Git folder that borrows the mirror's objects, and has its

@@ -116,13 +116,7 @@ func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, toke
 	_, absent := os.Stat(mirror.GitDir)
 	change, err := m.update(ctx, mirror, repository, token, pull)
 	if err == nil {
-		mirror.users++
-		change.release = func() {
-			mirror.turn <- struct{}{}
-			mirror.users--
-			mirror.trim()
-			<-mirror.turn
-		}
+		mirror.lend(change)
 		return change, nil
 	}
 	if mirror.overgrown && absent == nil {
@@ -130,6 +124,27 @@ func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, toke
 	}
 	mirror.trim()
 	return nil, err
+}
+
+func (m *mirror) lend(change *Change) {
+	m.users++
+	change.release = func() {
+		m.turn <- struct{}{}
+		m.users--
+		m.trim()
+		<-m.turn
+	}
+}
+
+// use opens the mirror if need be, and notes that it is wanted.
+func (m *mirror) use(ctx context.Context) error {
+	if !m.ready {
+		if err := m.open(ctx); err != nil {
+			return fmt.Errorf("open the mirror: %w", err)
+		}
+		m.ready = true
+	}
+	return writeFiles(m.GitDir, map[string]string{usedFile: ""})
 }
 
 // Borrow is Fetch for the time of use.
@@ -182,14 +197,7 @@ func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request
 			mirror.overgrown, err = true, tooLarge
 		}
 	}()
-	if !mirror.ready {
-		if err := mirror.open(ctx); err != nil {
-			return nil, fmt.Errorf("open the mirror: %w", err)
-		}
-		mirror.ready = true
-	}
-
-	if err := writeFiles(mirror.GitDir, map[string]string{usedFile: ""}); err != nil {
+	if err := mirror.use(ctx); err != nil {
 		return nil, err
 	}
 	remote := remote{mirror.Repo, repository.CloneURL, token}

@@ -113,6 +113,10 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 	}
 	var fault *job.Fault
 	switch {
+	case errors.Is(e.err, executor.ErrLost):
+		return &job.Fault{Class: job.Outage, Reason: job.CallLost, Unverified: true, Err: e.err}
+	case errors.Is(e.err, sandbox.ErrUnverified) && errors.Is(e.halted, errInactive):
+		return &job.Fault{Class: job.Final, Reason: job.Inactive, Unverified: true, Err: e.err}
 	case errors.Is(e.err, sandbox.ErrUnverified):
 		return &job.Fault{Class: job.Final, Reason: job.SandboxLimit, Unverified: true, Err: e.err}
 	case stoppedByUs:

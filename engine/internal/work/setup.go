@@ -17,7 +17,7 @@ func (b bench) setUp(ctx context.Context) error {
 		return nil
 	}
 	for _, check := range terms.Checks { // no revision could mend that
-		if err := b.runner.Executor.HasProgram(ctx, check.Command[0]); err != nil {
+		if err := b.HasProgram(ctx, check.Command[0]); err != nil {
 			return job.Fail(job.SetupFailed, "the check %s: %w", check.ID, err)
 		}
 	}

@@ -4,6 +4,7 @@ package work
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -37,7 +38,6 @@ type Sources interface {
 type Runner struct {
 	Journal   *journal.Journal
 	Sources   Sources
-	Executor  executor.Executor
 	Policies  *policy.Registry
 	Transport http.RoundTripper
 	Log       *slog.Logger
@@ -56,15 +56,12 @@ type Runner struct {
 
 // Run takes a job from its start to a saved result. repository is as GitHub
 // shows it now. An error is for [job.Job.After] to judge.
-func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Repository) error {
-	if err := r.Room(); err != nil {
-		return job.Retry(job.Outage, err)
-	}
+func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Repository, place executor.Executor, worker string) error {
 	token, err := r.GitToken(ctx)
 	if err != nil {
 		return job.Retry(job.Outage, err)
 	}
-	if err := r.Journal.Append(j.ID, job.Started{}); err != nil {
+	if err := r.Journal.Append(j.ID, job.Started{Executor: worker}); err != nil {
 		return err
 	}
 	j, _ = r.Journal.Get(j.ID)
@@ -74,11 +71,11 @@ func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Reposito
 	defer halt(nil)
 	go r.watchRoom(ctx, halt)
 	// The fold knows whether a call was paid, and then allows no retry.
-	return job.Retry(job.Passing, r.Sources.Borrow(ctx, repository, token, j.Request.Thread, func(change *source.Change) error { return r.run(ctx, j, change) }))
+	return job.Retry(job.Passing, r.Sources.Borrow(ctx, repository, token, j.Request.Thread, func(change *source.Change) error { return r.run(ctx, j, change, place) }))
 }
 
-func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change) error {
-	workspace, err := r.Executor.Open(ctx, change, j.Fix != nil)
+func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change, place executor.Executor) error {
+	workspace, err := place.Open(ctx, change, j.Fix != nil)
 	if err != nil {
 		return err
 	}
@@ -89,19 +86,29 @@ func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change) erro
 	}()
 	b := bench{workspace, r, j}
 	if err := b.setUp(ctx); err != nil {
-		return err
+		return asLost(err)
 	}
 	result, err := task.Run(ctx, j, change, b)
 	if j.Action == request.SecurityAudit {
 		r.keepReport(j, workspace, err == nil)
 	}
 	if err != nil {
-		return err
+		return asLost(err)
 	}
 	if now, _ := r.Journal.Get(j.ID); len(now.Blocked) > 0 {
 		result.Caveats = append(result.Caveats, fmt.Sprintf("A policy blocked %s, so the model may have missed something.", text.Count(len(now.Blocked), "tool call")))
 	}
 	return r.Journal.Append(j.ID, job.ResultSaved{Result: result})
+}
+
+// asLost brings out the fault of a worker that has gone, which a step may have taken for a failure of its own.
+func asLost(err error) error {
+	for inner := err; errors.Is(inner, executor.ErrLost); inner = errors.Unwrap(inner) {
+		if fault, ok := inner.(*job.Fault); ok && fault.Reason == job.CallLost { //nolint:errorlint // it is not the first in the chain
+			return fault
+		}
+	}
+	return err
 }
 
 // Judge puts a saved result to the job's policies.

@@ -1,0 +1,174 @@
+//go:build linux
+
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/agent"
+	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/executor"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/schedule"
+	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/engine/internal/wire"
+	"github.com/minion-appliance/minion/engine/internal/work"
+	"github.com/minion-appliance/minion/engine/internal/worker"
+	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/store"
+)
+
+// workersVariable has this program play workers, so that their cost is apart from the orchestrator's.
+const workersVariable = "MINION_BENCHMARK_WORKERS"
+
+func TestMain(m *testing.M) {
+	words := strings.Fields(os.Getenv(workersVariable))
+	if len(words) == 0 {
+		os.Exit(m.Run())
+	}
+	url, pin, dir := words[0], words[1], words[2]
+	for i, token := range words[3:] {
+		w := &worker.Worker{
+			Config: &config.Worker{URL: url, Pin: pin}, Token: token, Log: quiet, Mirrors: source.NewMirrors(filepath.Join(dir, strconv.Itoa(i)), source.DefaultLimits),
+			Preflight: func(context.Context, wire.Terms) (executor.Executor, error) { return instant{}, nil },
+		}
+		go func() { fmt.Println(w.Run(context.Background(), nil)) }()
+	}
+	_, _ = io.Copy(io.Discard, os.Stdin) // until the benchmark is over
+}
+
+// instant is an executor whose CLI makes five requests, and answers.
+type instant struct{ executor.Workspace }
+
+func (i instant) Open(context.Context, *source.Change, bool) (executor.Workspace, error) {
+	return i, nil
+}
+
+func (instant) Close() error { return nil }
+
+func (instant) Call(ctx context.Context, call executor.Call) (agent.Outcome, error) {
+	for range 5 {
+		call.Broker.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "/v1/responses", strings.NewReader(`{"model":"m","store":false}`)))
+		call.Event(agent.Event{Kind: agent.ToolResult, Text: "output"})
+	}
+	return agent.Outcome{Answer: []byte(`{"answer":"Fine."}`)}, nil
+}
+
+type provider struct{}
+
+func (provider) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"usage":{"input_tokens":100,"output_tokens":10}}`))}, nil
+}
+
+type oneChange struct{ *source.Change }
+
+func (c oneChange) Borrow(_ context.Context, _ request.Repository, _ string, _ request.Thread, use func(*source.Change) error) error {
+	return use(c.Change)
+}
+
+// cpu is the time that this process and its finished children, which are Git, have used.
+func cpu() (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		_ = syscall.Getrusage(who, &usage) // both are valid
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
+}
+
+// costPerJob runs jobs through the real scheduler, journal, task, broker and pool. GitHub is left out.
+func costPerJob(b *testing.B, workers, jobs int) time.Duration {
+	var profiles strings.Builder
+	for i := range workers {
+		fmt.Fprintf(&profiles, "[[workers]]\nname = \"w%d\"\n", i)
+	}
+	s := newStage(b, 60, profiles.String())
+	words := []string{s.url, s.pin(), b.TempDir()}
+	for i := range workers {
+		words = append(words, s.token(fmt.Sprint("w", i)))
+	}
+	db, err := store.Open(b.Context(), filepath.Join(b.TempDir(), "store"))
+	expect.NoError(b, err)
+	defer db.Close()
+	log, err := journal.Load(db, quiet)
+	expect.NoError(b, err)
+	runner := &work.Runner{
+		Journal: log, Sources: oneChange{s.change()}, Policies: policy.NewRegistry("", nil), Transport: provider{}, Log: quiet,
+		GitToken: func(context.Context) (string, error) { return "", nil }, Room: func() error { return nil },
+		Account: func(context.Context, job.Role, modelapi.Provider) (work.Account, error) {
+			return work.Account{Upstream: broker.Upstream{Provider: modelapi.Codex, BaseURL: "https://provider.test/v1"}}, nil
+		},
+	}
+	record := func(facts ...job.Fact) schedule.Step {
+		return func(_ context.Context, j job.Job) (err error) {
+			for _, f := range facts {
+				err = errors.Join(err, log.Append(j.ID, f))
+			}
+			return err
+		}
+	}
+	scheduler := &schedule.Scheduler{Journal: log, Places: s.Pool, OnePass: true, Patience: time.Hour, Steps: map[job.Move]schedule.Step{
+		job.Acknowledge: record(job.Acknowledged{}), job.Judge: runner.Judge, job.Post: record(job.WriteIssued{}, job.WriteLanded{}),
+		job.Work: func(ctx context.Context, j job.Job) error {
+			place, name, _, err := s.Take(ctx, j)
+			if err != nil {
+				return err
+			}
+			return runner.Run(ctx, j, j.Request.Repository, place, name)
+		},
+	}}
+	playing := exec.Command(os.Args[0])
+	playing.Env, playing.Stdout = []string{"PATH=" + os.Getenv("PATH"), workersVariable + "=" + strings.Join(words, " ")}, os.Stderr
+	input, err := playing.StdinPipe()
+	expect.NoError(b, errors.Join(err, playing.Start()))
+	defer func() { expect.NoError(b, errors.Join(input.Close(), playing.Wait())) }()
+
+	began := cpu()
+	for i := range jobs {
+		_, err := log.Accept(job.Accepted{Spec: job.Spec{
+			Request: request.Request{Repository: request.Repository{ID: 1}, Source: request.Source{ID: int64(i)}}, Action: request.Reply,
+			Main: job.Model{Provider: modelapi.Codex, Name: "m"}, Limits: job.Limits{Runtime: time.Hour, Inactivity: time.Hour, Tokens: 1 << 20, MaxRounds: 1},
+		}})
+		if expect.NoError(b, err); i%100 == 99 {
+			expect.NoError(b, scheduler.Run(b.Context(), nil))
+		}
+	}
+	cost, used := cpu()-began, map[string]bool{}
+	for id := range jobs {
+		j, _, err := log.History(job.ID(id + 1))
+		expect.NoError(b, err)
+		expect.Equal(b, "the job", fmt.Sprint(j.State(), " ", j.Usage().Total()), "published 550")
+		used[j.Executor] = true
+	}
+	expect.Equal(b, "workers that were used", len(used), workers)
+	return cost / time.Duration(jobs)
+}
+
+func BenchmarkFiftyWorkers(b *testing.B) {
+	var one, fifty time.Duration
+	for b.Loop() {
+		one, fifty = one+costPerJob(b, 1, 500), fifty+costPerJob(b, 50, 500)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(one.Seconds()*1000/float64(b.N), "cpu-ms/job-with-1")
+	b.ReportMetric(fifty.Seconds()*1000/float64(b.N), "cpu-ms/job-with-50")
+	b.ReportMetric(float64(fifty)/float64(one), "ratio")
+}
