@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/control"
+	"github.com/minion-appliance/minion/engine/internal/intake"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/internal/store"
 )
 
@@ -46,8 +48,10 @@ func (e *Engine) VerifyStore(ctx context.Context) (Census, error) {
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()
-	if err := e.Backup(ctx, file); err != nil {
+	if err := e.Backup(ctx, file); errors.Is(err, ErrSetup) {
 		return Census{}, err
+	} else if err != nil {
+		return Census{}, fmt.Errorf("the store cannot be read to its end (docs/store.md says how to restore it): %w", err)
 	}
 	return VerifyBackup(io.NewSectionReader(file, 0, math.MaxInt64))
 }
@@ -84,11 +88,15 @@ func (e *Engine) Restore(ctx context.Context, backup io.Reader) (r Restoration, 
 			return err
 		}
 		defer lock.Close()
-		r.Replaced, err = store.Restore(ctx, backup, e.config.StoreDir(), func(s *store.Store, taken time.Time) (err error) {
+		r.Replaced, err = store.Restore(ctx, backup, e.config.StoreDir(), func(s, replaced *store.Store, taken time.Time) (err error) {
 			if r.Census, err = verify(s); err != nil {
 				return err
 			}
-			r.BackedUpAt = taken
+			if r.BackedUpAt = taken; replaced != nil {
+				if err := errors.Join(roster.CarryOver(replaced, s), intake.CarryOver(replaced, s)); err != nil {
+					e.log.Warn("repositories that were added after the backup may be missing", "cause", err)
+				}
+			}
 			r.Held, err = journal.HoldAll(s, taken)
 			return err
 		})

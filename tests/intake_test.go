@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -72,7 +74,13 @@ func TestInvitationsAndConfigShow(t *testing.T) {
 		w.Hub.Invite(i)
 	}
 	w.ask()
+	mend := w.Hub.Inject(hub.Fault{Match: "invitations$", Status: http.StatusOK, Body: "[]"})
 	w.once()
+	w.run("store", "backup", w.Dir+"/before")
+	mend()
+	expect.NoError(t, os.RemoveAll(filepath.Join(w.Dir, "var"))) // or the next check would be in 15 minutes
+	w.once()
+	w.run("store", "restore", w.Dir+"/before") // which keeps what has been added since
 
 	w.expectJobs() // the invitation has not widened the file's repository
 	expect.Equal(t, "unanswered", w.Hub.Invited(), []string{"acme/expired"})

@@ -76,12 +76,12 @@ func (w *world) subscribe() *subscription {
 	return s
 }
 
-// trustedCertificate makes one for the providers' hosts, and saves its authority.
+// trustedCertificate makes one for the providers' hosts and loopback, and saves its authority.
 func (w *world) trustedCertificate() tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	expect.NoError(w.t, err)
 	authority := &x509.Certificate{Subject: pkix.Name{CommonName: "invented"}, NotAfter: time.Now().Add(time.Hour), NotBefore: time.Now().Add(-time.Hour), IsCA: true, BasicConstraintsValid: true}
-	host := &x509.Certificate{NotAfter: authority.NotAfter, NotBefore: authority.NotBefore, Subject: pkix.Name{CommonName: "provider"}, DNSNames: []string{"chatgpt.com", "auth.openai.com", "api.anthropic.com", "platform.claude.com"}}
+	host := &x509.Certificate{NotAfter: authority.NotAfter, NotBefore: authority.NotBefore, Subject: pkix.Name{CommonName: "provider"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, DNSNames: []string{"chatgpt.com", "auth.openai.com", "api.anthropic.com", "platform.claude.com"}}
 	root, err := x509.CreateCertificate(rand.Reader, authority, authority, key.Public(), key)
 	expect.NoError(w.t, err)
 	leaf, err := x509.CreateCertificate(rand.Reader, host, authority, key.Public(), key)

@@ -118,8 +118,9 @@ func (s *Store) fill(in *bufio.Reader) error {
 }
 
 // Restore replaces the store in dir with a backup, once prepare has accepted
-// that. The old store is moved, not deleted; Restore says where, if there was one.
-func Restore(ctx context.Context, backup io.Reader, dir string, prepare func(s *Store, taken time.Time) error) (old string, err error) {
+// that. It is shown the old store too, or nil if that cannot be read. The old store is moved,
+// not deleted; Restore says where, if there was one.
+func Restore(ctx context.Context, backup io.Reader, dir string, prepare func(restored, replaced *Store, taken time.Time) error) (old string, err error) {
 	lock, err := takeTurn(ctx, dir)
 	if err != nil {
 		return "", err
@@ -131,7 +132,11 @@ func Restore(ctx context.Context, backup io.Reader, dir string, prepare func(s *
 	if err != nil {
 		return "", err
 	}
-	if err := errors.Join(prepare(s, taken), s.Close(), os.RemoveAll(dir+restoredSuffix)); err != nil {
+	replaced, _ := openToRead(vfs.Default, dir)
+	if err = prepare(s, replaced, taken); replaced != nil {
+		_ = replaced.Close() // it was only read
+	}
+	if err := errors.Join(err, s.Close(), os.RemoveAll(dir+restoredSuffix)); err != nil {
 		return "", err
 	}
 	if err := rename(vfs.Default, stage, dir+restoredSuffix); err != nil {

@@ -28,7 +28,7 @@ func TestDamagedBackupIsRefusedAndReplacesNothing(t *testing.T) {
 	fmt.Fprintln(zipped, backupMagic, Format+1, "2026-01-01T00:00:00Z")
 	expect.NoError(t, zipped.Close())
 	restore := func(data []byte) (string, error) {
-		return Restore(t.Context(), bytes.NewReader(data), dir, func(*Store, time.Time) error { return nil })
+		return Restore(t.Context(), bytes.NewReader(data), dir, func(_, _ *Store, _ time.Time) error { return nil })
 	}
 	openJobs := func(dir string) int {
 		s, err := OpenOn(vfs.Default, dir)

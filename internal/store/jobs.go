@@ -46,10 +46,13 @@ type Line struct {
 
 // Append writes an entry and syncs it.
 func (s *Store) Append(e Entry) error {
+	s.appending.Lock()
+	defer s.appending.Unlock()
 	batch := s.db.NewBatch()
 	defer batch.Close()
 	var err error
 	set := func(key, value []byte) { err = errors.Join(err, batch.Set(key, value, nil)) }
+	set(countKey, binary.BigEndian.AppendUint64(nil, s.count+1))
 	set(seqKey(eventKeys, e.Job, e.Seq), e.Event)
 	set(jobKey(summaryKeys, e.Job), e.Summary)
 	if e.Open {
@@ -68,10 +71,13 @@ func (s *Store) Append(e Entry) error {
 	if e.Line.Data != nil {
 		set(seqKey(lineKeys, e.Job, e.Line.Seq), e.Line.Data)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = batch.Commit(pebble.Sync)
 	}
-	return batch.Commit(pebble.Sync)
+	if err == nil {
+		s.setMark(s.count + 1)
+	}
+	return err
 }
 
 // AddLine writes a line without waiting for the disk. A crash may lose it.

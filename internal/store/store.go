@@ -4,6 +4,7 @@
 // Format 1. Numbers in keys are big-endian, so that keys sort by them.
 //
 //	v                         the format version, in decimal
+//	n                         how many events have ever been written (see mark.go)
 //	e job:8 seq:4             an event, in the order of the job's life
 //	s job:8                   the job's summary, as of its last event
 //	o job:8                   present while the job needs attention
@@ -30,6 +31,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble"
@@ -46,6 +48,10 @@ var formatKey = []byte("v")
 type Store struct {
 	db   *pebble.DB
 	lock *flock.Flock
+
+	appending sync.Mutex
+	count     uint64
+	mark      vfs.File // nil if it is open only for reading
 }
 
 // Open opens the store in the folder dir, creating it if there is none. Only
@@ -84,7 +90,14 @@ func OpenOn(disk vfs.FS, dir string, tune ...func(*pebble.Options)) (*Store, err
 		}
 	}
 	// Opening for writing changes files, so the format is read without.
-	if err := checkFormat(disk, dir); err != nil {
+	trial, err := openToRead(disk, dir)
+	if err == nil {
+		err = errors.Join(trial.checkMark(disk, dir), trial.Close())
+	}
+	if errors.Is(err, pebble.ErrCorruption) {
+		err = fmt.Errorf("%w; it is damaged, so run `minion store restore`", err)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("open the store %s: %w", dir, err)
 	}
 	tuned := options(disk)
@@ -95,7 +108,11 @@ func OpenOn(disk vfs.FS, dir string, tune ...func(*pebble.Options)) (*Store, err
 	if err != nil {
 		return nil, fmt.Errorf("open the store %s: %w", dir, err)
 	}
-	return &Store{db: db}, nil
+	s := &Store{db: db}
+	if err := s.openMark(disk, dir); err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store %s: %w", dir, err), db.Close())
+	}
+	return s, nil
 }
 
 func options(disk vfs.FS) *pebble.Options {
@@ -136,22 +153,26 @@ func rename(disk vfs.FS, from, to string) error {
 	return errors.Join(parent.Sync(), parent.Close())
 }
 
-func checkFormat(disk vfs.FS, dir string) error {
+// openToRead changes nothing, and refuses a format that is not known.
+func openToRead(disk vfs.FS, dir string) (*Store, error) {
 	readOnly := options(disk)
 	readOnly.ReadOnly = true
 	db, err := pebble.Open(dir, readOnly)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer db.Close()
-	stored, err := (&Store{db: db}).get(formatKey)
-	switch {
-	case err != nil:
-		return err
-	case stored == nil:
-		return errors.New("it is not a minion store; choose another state_dir")
+	s := &Store{db: db}
+	stored, err := s.get(formatKey)
+	if err == nil && stored == nil {
+		err = errors.New("it is not a minion store; choose another state_dir")
+	} else if err == nil {
+		err = readable(string(stored))
 	}
-	return readable(string(stored))
+	if err != nil {
+		_ = db.Close() // it would only say the same
+		return nil, err
+	}
+	return s, nil
 }
 
 func readable(format string) error {
@@ -164,6 +185,9 @@ func readable(format string) error {
 // Close releases the store.
 func (s *Store) Close() error {
 	err := s.db.Close()
+	if s.mark != nil {
+		err = errors.Join(err, s.mark.Close())
+	}
 	if s.lock != nil {
 		err = errors.Join(err, s.lock.Close())
 	}

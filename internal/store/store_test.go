@@ -1,7 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -59,4 +62,29 @@ func TestScansKeepToTheirJob(t *testing.T) {
 	lines, _ := s.LineCount(255)
 	open, _ := s.OpenJobs()
 	expect.Equal(t, "job 255", []any{events, lines, open}, []any{[][]byte{{255}, {255}}, 2, []uint64{255, 256}})
+}
+
+func TestDamageInTheLogIsNotTakenForATornTail(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "store")
+	s, err := Open(t.Context(), dir)
+	expect.NoError(t, err)
+	for seq := range 10 {
+		expect.NoError(t, s.Append(Entry{Job: 1, Seq: seq, Event: []byte(fmt.Sprint("event ", seq)), Open: true}))
+	}
+	expect.NoError(t, s.Close())
+	logs, _ := filepath.Glob(filepath.Join(dir, "*.log"))
+	for _, log := range logs {
+		data, err := os.ReadFile(log)
+		expect.NoError(t, errors.Join(err, os.WriteFile(log, bytes.Replace(data, []byte("event 3"), []byte("event X"), 1), 0o600)))
+	}
+
+	for range 2 { // the first try must not hide it
+		_, err = Open(t.Context(), dir)
+		expect.Error(t, err, "the last 7 events are lost", markFile)
+	}
+
+	expect.NoError(t, os.Remove(filepath.Join(dir, markFile)))
+	s, err = Open(t.Context(), dir)
+	expect.NoError(t, err)
+	expect.NoError(t, s.Close())
 }

@@ -75,3 +75,18 @@ func (t Table[T]) Write(records map[string]*T) error {
 
 // Put replaces one record and syncs it.
 func (t Table[T]) Put(name string, record T) error { return t.Write(map[string]*T{name: &record}) }
+
+// Supplement adds those of the records that the table lacks.
+func (t Table[T]) Supplement(records map[string]T) error {
+	present, err := t.All()
+	if err != nil {
+		return err
+	}
+	missing := map[string]*T{}
+	for name, record := range records {
+		if _, known := present[name]; !known {
+			missing[name] = &record
+		}
+	}
+	return t.Write(missing)
+}

@@ -53,5 +53,5 @@ func wellFormed(key, value []byte) bool {
 	case 'c', 'i', 'p':
 		return json.Valid(value)
 	}
-	return bytes.Equal(key, formatKey)
+	return bytes.Equal(key, formatKey) || bytes.Equal(key, countKey)
 }

@@ -17,7 +17,8 @@ type Reserve int
 
 // The kinds of reading, most urgent first.
 const (
-	ForNews   Reserve = 15 // what notifications and webhooks point at
+	ForLeads  Reserve = 10 // the poll, quiet repositories, and threads in which a command has been seen
+	ForNews   Reserve = 20 // what notifications and webhooks point at in noisy ones
 	ForSweeps Reserve = 30
 	ForChores Reserve = 50 // what is probably not a writer's command
 )

@@ -34,19 +34,27 @@ func (g *Gate) Vet(ctx context.Context, repo *forge.Repo, rule request.Rule, r r
 	if denied := rule.Screen(r.Requester, g.Bot.ID, r.Command); denied != "" {
 		return Verdict{Denied: denied}, nil
 	}
-	text, err := g.Hub.Text(ctx, r.Source)
-	if err != nil {
-		return Verdict{}, err
+	// A permission is looked up by login. The text has today's, which may not be
+	// the frozen one; and it is read again in case that has changed just now.
+	var grant request.Grant
+	for asked := ""; ; {
+		text, err := g.Hub.Text(ctx, r.Source)
+		if err != nil {
+			return Verdict{}, err
+		}
+		if denied := text.From(r.Requester); denied != "" {
+			return Verdict{Denied: denied}, nil
+		}
+		renamed := text.Author.Login != asked
+		if asked = text.Author.Login; renamed {
+			if grant, err = repo.Grant(ctx, asked); err != nil {
+				return Verdict{}, err
+			}
+		}
+		if grant.AccountID == r.Requester.ID || !renamed {
+			return Verdict{Denied: rule.Permits(grant, r.Requester, r.Command), Text: text, Permission: grant.Permission}, nil
+		}
 	}
-	if denied := text.From(r.Requester); denied != "" {
-		return Verdict{Denied: denied}, nil
-	}
-	// The text has the author's login of today, which may not be the frozen one.
-	grant, err := repo.Grant(ctx, text.Author.Login)
-	if err != nil {
-		return Verdict{}, err
-	}
-	return Verdict{Denied: rule.Permits(grant, r.Requester, r.Command), Text: text, Permission: grant.Permission}, nil
 }
 
 // Recheck returns the repository of an accepted request, or a final fault if

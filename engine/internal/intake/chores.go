@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,39 +10,53 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/request"
 )
 
-// choreErrand is the reading that anyone can cause, and that seldom finds a request.
+// choreErrand is the reading that anyone can cause, and that seldom finds a
+// request. Strangers and pull requests take turns, and each has its own backoff.
 func (in *Intake) choreErrand(r *repository) errand {
 	if len(r.strangers)+len(r.Pulls) == 0 {
 		return errand{}
 	}
-	return in.charged(r.chores, r.choreSetback.notBefore, func(ctx context.Context) error {
-		repo, err := in.lookUp(ctx, r)
-		switch {
-		case err != nil:
-		case len(r.strangers) > 0 && (len(r.Pulls) == 0 || r.strangersNext):
+	var vet, read errand
+	if len(r.strangers) > 0 {
+		s := slices.MinFunc(r.strangers, func(a, b *stranger) int { return a.setback.notBefore.Compare(b.setback.notBefore) })
+		vet = in.chore(r, s.setback, func(failed setback) { s.setback = failed }, func(ctx context.Context, repo *forge.Repo) error {
 			r.strangersNext = false
-			err = in.vetStranger(ctx, r, repo)
-		default:
+			return in.vetStranger(ctx, r, repo, s)
+		})
+	}
+	if len(r.Pulls) > 0 {
+		pull := slices.MinFunc(slices.Collect(maps.Keys(r.Pulls)), func(a, b int) int {
+			return cmp.Or(r.pullSetbacks[a].notBefore.Compare(r.pullSetbacks[b].notBefore), a-b)
+		})
+		read = in.chore(r, r.pullSetbacks[pull], func(failed setback) { r.pullSetbacks[pull] = failed }, func(ctx context.Context, repo *forge.Repo) error {
 			r.strangersNext = true
-			err = in.readReviews(ctx, r, repo)
+			return in.readReviews(ctx, r, repo, pull)
+		})
+	}
+	if order := ifAhead(vet.due).Compare(ifAhead(read.due)); read.run == nil || (vet.run != nil && (order < 0 || (order == 0 && r.strangersNext))) {
+		return r.rationed(in.Cursors.rations.chores, vet)
+	}
+	return r.rationed(in.Cursors.rations.chores, read)
+}
+
+func (in *Intake) chore(r *repository, soFar setback, putOff func(setback), do func(context.Context, *forge.Repo) error) errand {
+	return errand{soFar.notBefore, func(ctx context.Context) error {
+		repo, err := in.lookUp(ctx, r)
+		if err == nil {
+			err = do(ctx, repo)
 		}
-		switch {
-		case isFatal(ctx, err):
+		if err == nil || isFatal(ctx, err) {
 			return err
-		case err != nil:
-			in.Log.Warn("cannot read a repository; will try again", "repository", r.Name, "cause", err)
-			r.choreSetback.fail()
-		default:
-			r.choreSetback = setback{}
 		}
+		in.Log.Warn("cannot read a repository; will try again", "repository", r.Name, "cause", err)
+		soFar.fail()
+		putOff(soFar)
 		return nil
-	})
+	}}
 }
 
 // vetStranger settles all of one outsider's commands with one look-up.
-func (in *Intake) vetStranger(ctx context.Context, r *repository, repo *forge.Repo) error {
-	s := r.strangers[0]
-	r.strangers = append(r.strangers[1:], s) // so that one who fails holds up no other
+func (in *Intake) vetStranger(ctx context.Context, r *repository, repo *forge.Repo, s *stranger) error {
 	served, _ := in.Gate.Roster.Repository(r.id)
 	first := s.Commands[0]
 	verdict, err := in.Gate.Vet(ctx, repo, served.Rule, request.Request{Source: first.Source, Requester: s.Account, Command: first.Command})
@@ -71,14 +86,12 @@ func (in *Intake) vetStranger(ctx context.Context, r *repository, repo *forge.Re
 	if s.Commands = s.Commands[settled:]; len(s.Commands) > 0 {
 		return broken(in.Cursors.strangers.Put(s.name(), *s))
 	}
-	r.strangers = r.strangers[:len(r.strangers)-1]
+	r.strangers = slices.DeleteFunc(r.strangers, func(other *stranger) bool { return other == s })
 	return broken(in.Cursors.strangers.Write(map[string]*stranger{s.name(): nil}))
 }
 
 // readReviews reads those of one pull request. GitHub has no list of a repository's.
-func (in *Intake) readReviews(ctx context.Context, r *repository, repo *forge.Repo) error {
-	pulls := slices.Sorted(maps.Keys(r.Pulls))
-	number := pulls[r.choreSetback.Failures%len(pulls)]
+func (in *Intake) readReviews(ctx context.Context, r *repository, repo *forge.Repo, number int) error {
 	reviews, err := repo.Reviews(ctx, number)
 	if err != nil && !forge.IsGone(err) {
 		return err
@@ -87,5 +100,6 @@ func (in *Intake) readReviews(ctx context.Context, r *repository, repo *forge.Re
 		return err
 	}
 	delete(r.Pulls, number)
+	delete(r.pullSetbacks, number)
 	return in.Cursors.save(r)
 }

@@ -20,15 +20,17 @@ import (
 
 // An accountCursor says how far the bot's own feeds have been read.
 type accountCursor struct {
-	Through         time.Time `json:"through"` // by GitHub's clock
-	NextPoll        time.Time `json:"next_poll"`
-	NextInvitations time.Time `json:"next_invitations,omitzero"`
+	Through         time.Time     `json:"through"` // by GitHub's clock
+	NextPoll        time.Time     `json:"next_poll"`
+	Interval        time.Duration `json:"interval,omitempty"` // that GitHub asks for
+	NextInvitations time.Time     `json:"next_invitations,omitzero"`
 }
 
 // A repositoryCursor says what is left to read in one repository.
 type repositoryCursor struct {
-	Name    string                `json:"name"`  // the latest that GitHub gave
-	Start   time.Time             `json:"start"` // nothing older is ever a request
+	Name    string                `json:"name"`             // the latest that GitHub gave
+	Listed  string                `json:"listed,omitempty"` // the name in the configuration
+	Start   time.Time             `json:"start"`            // nothing older is ever a request
 	Threads map[int]pendingThread `json:"threads"`
 	// Through is the latest update that a sweep has seen, by GitHub's clock.
 	Through time.Time `json:"through,omitzero"`
@@ -44,6 +46,10 @@ type pendingThread struct {
 	Since time.Time `json:"since"`
 	// Lead says that an insider's command was seen there.
 	Lead bool `json:"lead,omitempty"`
+	// Hidden counts the tries at which GitHub showed the repository, and not the thread.
+	Hidden int `json:"hidden,omitempty"`
+	// unlisted says that a sweep has not shown it, and so cannot stand in for it.
+	unlisted bool
 	setback
 	// waiting are the requesters whose commands found the queue full.
 	waiting []int64
@@ -65,6 +71,7 @@ type stranger struct {
 	Repository int64           `json:"repository"`
 	Account    request.Account `json:"account"`
 	Commands   []sighting      `json:"commands"`
+	setback    setback
 }
 
 func (s *stranger) name() string { return fmt.Sprintf("%d/%d", s.Repository, s.Account.ID) }
@@ -96,10 +103,10 @@ type repository struct {
 	turn          int  // when it last had one
 	strangersNext bool // they take turns with its pull requests
 
-	// What its reading may still cost while it finds no request, so that a flood
-	// in one repository cannot use up the rate limit of all.
-	news, chores               *rate.Limiter
-	sweepSetback, choreSetback setback
+	admitted     int
+	quiet        *rate.Limiter // see rations.go
+	sweepSetback setback
+	pullSetbacks map[int]setback
 }
 
 const accountName = "notifications"
@@ -112,6 +119,7 @@ type Cursors struct {
 	strangers       store.Table[stranger]
 	mentions        store.Table[mention]
 
+	rations      rations
 	account      accountCursor
 	repositories []*repository
 	byID         map[int64]*repository
@@ -123,7 +131,7 @@ type Cursors struct {
 func OpenCursors(s *store.Store, served []config.Repository, startAt, now time.Time) (*Cursors, error) {
 	c := &Cursors{
 		store: s, accountTable: store.Cursors[accountCursor](s, "account"), repositoryTable: store.Cursors[repositoryCursor](s, "repository"),
-		strangers: store.Cursors[stranger](s, "stranger"), mentions: store.Ignored[mention](s), byID: map[int64]*repository{},
+		strangers: store.Cursors[stranger](s, "stranger"), mentions: store.Ignored[mention](s), byID: map[int64]*repository{}, rations: newRations(),
 	}
 	account, used, accountErr := c.accountTable.Get(accountName)
 	stored, err := c.repositoryTable.All()
@@ -144,8 +152,10 @@ func OpenCursors(s *store.Store, served []config.Repository, startAt, now time.T
 	for _, r := range served {
 		cursor, known := stored[cursorName(r.RepositoryID)]
 		if delete(changes, cursorName(r.RepositoryID)); !known {
-			cursor = repositoryCursor{Name: r.Name, Start: start}
-			changes[cursorName(r.RepositoryID)] = &cursor
+			cursor.Start = start
+		}
+		if cursor.Listed != r.Name { // it is new, or the operator has corrected it
+			cursor.Name, cursor.Listed, changes[cursorName(r.RepositoryID)] = r.Name, r.Name, &cursor
 		}
 		c.add(r.RepositoryID, cursor)
 	}
@@ -156,7 +166,7 @@ func OpenCursors(s *store.Store, served []config.Repository, startAt, now time.T
 }
 
 func (c *Cursors) add(id int64, cursor repositoryCursor) *repository {
-	r := &repository{id: id, repositoryCursor: cursor, news: rate.NewLimiter(rate.Every(4*time.Second), 200), chores: rate.NewLimiter(rate.Every(6*time.Second), 100)}
+	r := &repository{id: id, repositoryCursor: cursor, quiet: newQuiet(), pullSetbacks: map[int]setback{}}
 	r.Threads, r.Pulls = map[int]pendingThread{}, map[int]time.Time{}
 	maps.Copy(r.Threads, cursor.Threads)
 	maps.Copy(r.Pulls, cursor.Pulls)
@@ -206,7 +216,7 @@ func (r *repository) note(thread int, since time.Time, lead bool) {
 	if !known || since.Before(pending.Since) {
 		pending.Since = later(since, r.Start)
 	}
-	pending.Lead, pending.notBefore, pending.waiting = pending.Lead || lead, time.Time{}, nil
+	pending.Lead, pending.notBefore, pending.waiting, pending.unlisted = pending.Lead || lead, time.Time{}, nil, false
 	r.Threads[thread] = pending
 }
 
@@ -225,4 +235,13 @@ func (c *Cursors) ForgetMentions(now time.Time) error {
 		}
 	}
 	return c.mentions.Write(old)
+}
+
+// CarryOver has a restored store read the repositories that only the replaced one knows from their start.
+func CarryOver(replaced, restored *store.Store) error {
+	cursors, err := store.Cursors[repositoryCursor](replaced, "repository").All()
+	for name, cursor := range cursors {
+		cursors[name] = repositoryCursor{Name: cursor.Name, Listed: cursor.Listed, Start: cursor.Start}
+	}
+	return errors.Join(err, store.Cursors[repositoryCursor](restored, "repository").Supplement(cursors))
 }

@@ -35,7 +35,6 @@ type Intake struct {
 
 	hints     chan hint
 	turns     int
-	admitted  int
 	sweepPace *rate.Limiter
 	poller
 }
@@ -100,11 +99,13 @@ func (in *Intake) next(by time.Time, sweepPeriod time.Duration) errand {
 		reserve forge.Reserve
 		errand  func() errand
 	}{
-		{forge.ForNews, func() errand { return in.pollErrand(by) }},
-		{forge.ForNews, func() errand { return in.inTurn(by, func(r *repository) errand { return in.newsErrand(r, queue) }) }},
+		{forge.ForLeads, func() errand { return in.pollErrand(by) }},
+		{forge.ForLeads, func() errand { return in.inTurn(by, func(r *repository) errand { return in.leadErrand(r, queue) }) }},
+		{forge.ForLeads, func() errand { return in.inTurn(by, in.rumourErrands(true)) }},
+		{forge.ForNews, func() errand { return in.inTurn(by, in.rumourErrands(false)) }},
 		{forge.ForSweeps, func() errand { return in.invitationsErrand(by) }},
 		{forge.ForChores, func() errand { return in.inTurn(by, in.choreErrand) }},
-		{forge.ForSweeps, func() errand { return in.sweepErrand(sweepPeriod) }},
+		{forge.ForSweeps, func() errand { return in.sweepErrand(by, sweepPeriod) }},
 	}
 	var first errand
 	for _, kind := range kinds {
@@ -146,23 +147,6 @@ func (in *Intake) inTurn(by time.Time, errandOf func(*repository) errand) errand
 		in.turns++
 		chosen.turn = in.turns
 		return best.run(ctx)
-	}}
-}
-
-// charged is an errand that waits for an allowance, and is paid for out of it
-// unless it finds a request.
-func (in *Intake) charged(allowance *rate.Limiter, due time.Time, run func(context.Context) error) errand {
-	now := time.Now()
-	if debt := -allowance.TokensAt(now); debt > 0 {
-		due = later(due, now.Add(time.Duration(debt/float64(allowance.Limit())*float64(time.Second))+time.Millisecond))
-	}
-	return errand{due, func(ctx context.Context) error {
-		spent, before := 0, in.admitted
-		err := run(forge.Counting(ctx, &spent))
-		if in.admitted == before {
-			allowance.ReserveN(time.Now(), min(spent, allowance.Burst()))
-		}
-		return err
 	}}
 }
 

@@ -65,5 +65,5 @@ func (in *Intake) register(i request.Invitation) error {
 	if err := in.Gate.Roster.Register(in.Cursors.store, roster.Invited{ID: i.RepositoryID, OwnerID: i.Owner.ID, Name: i.Name, At: now}); err != nil || in.Cursors.byID[i.RepositoryID] != nil {
 		return broken(err)
 	}
-	return in.Cursors.save(in.Cursors.add(i.RepositoryID, repositoryCursor{Name: i.Name, Start: now}))
+	return in.Cursors.save(in.Cursors.add(i.RepositoryID, repositoryCursor{Name: i.Name, Listed: i.Name, Start: now}))
 }

@@ -26,7 +26,6 @@ const (
 type poller struct {
 	polls       int
 	pollAt      time.Time
-	interval    time.Duration
 	pollFailure int
 	validator   string
 	// read holds the notices that were acted on after their second had ended,
@@ -67,7 +66,7 @@ func (in *Intake) poll(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the notifications: %w", err)
 	}
-	in.interval, account.NextPoll = feed.Interval, time.Now().Add(feed.Interval)
+	account.Interval, account.NextPoll = feed.Interval, time.Now().Add(feed.Interval)
 	if feed.Modified {
 		// The threads are noted before the cursor moves past them.
 		if err := in.noteAll(feed, since); err != nil {

@@ -1,8 +1,8 @@
 package intake
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -19,22 +19,22 @@ const (
 
 // sweepPeriod is the time between two sweeps of one repository.
 func (in *Intake) sweepPeriod() time.Duration {
-	return max(in.interval, in.Config.PollInterval, time.Duration(len(in.Cursors.repositories))*sweepShare)
+	return max(in.Cursors.account.Interval, in.Config.PollInterval, time.Duration(len(in.Cursors.repositories))*sweepShare)
 }
 
 // sweepErrand sweeps the repository that has waited longest.
-func (in *Intake) sweepErrand(period time.Duration) errand {
+func (in *Intake) sweepErrand(now time.Time, period time.Duration) errand {
 	var next *repository
 	var first time.Time
 	for _, r := range in.Cursors.repositories {
-		if due := later(sensible(r.SweptAt, time.Now(), 0).Add(period), r.sweepSetback.notBefore); next == nil || due.Before(first) {
+		if due := later(sensible(r.SweptAt, time.Now(), 0).Add(period), r.sweepSetback.notBefore, paidOff(r.ration(in.Cursors.rations.sweeps))); next == nil || cmp.Or(later(due, now).Compare(later(first, now)), r.SweptAt.Compare(next.SweptAt)) < 0 {
 			next, first = r, due
 		}
 	}
 	if next == nil {
 		return errand{}
 	}
-	return errand{first, func(ctx context.Context) error {
+	return next.rationed(in.Cursors.rations.sweeps, errand{first, func(ctx context.Context) error {
 		if in.sweepPace == nil { // a free request still counts towards GitHub's 900 a minute
 			in.sweepPace = rate.NewLimiter(10, 100)
 		}
@@ -42,14 +42,15 @@ func (in *Intake) sweepErrand(period time.Duration) errand {
 			return err
 		}
 		return in.sweep(ctx, next, false)
-	}}
+	}})
 }
 
 // sweep reads all that was posted in a repository since its last sweep. If it
-// stands in for the threads that notices have named, it forgets those.
+// stands in for the threads that notices have named, it forgets those that it has read.
 func (in *Intake) sweep(ctx context.Context, r *repository, forNotices bool) error {
 	began := time.Now()
-	switch err := in.survey(ctx, r); {
+	listed, err := in.survey(ctx, r)
+	switch {
 	case isFatal(ctx, err):
 		return err
 	case err != nil:
@@ -58,28 +59,34 @@ func (in *Intake) sweep(ctx context.Context, r *repository, forNotices bool) err
 		return nil
 	}
 	if r.SweptAt, r.sweepSetback = began, (setback{}); forNotices {
-		maps.DeleteFunc(r.Threads, func(_ int, pending pendingThread) bool { return !pending.Lead })
+		for number, pending := range r.Threads {
+			pending.unlisted = true
+			if r.Threads[number] = pending; listed[number] && !pending.Lead {
+				delete(r.Threads, number)
+			}
+		}
 	}
 	return in.Cursors.save(r)
 }
 
-func (in *Intake) survey(ctx context.Context, r *repository) error {
+// survey returns the threads that it has read.
+func (in *Intake) survey(ctx context.Context, r *repository) (listed map[int]bool, _ error) {
 	since := later(r.Start, r.Through.Add(-listLag))
 	activity, err := in.Gate.Hub.Activity(ctx, r.Name, since, r.ETag)
 	if err != nil || !activity.Modified {
-		return err
+		return nil, err
 	}
 	repo, err := in.lookUp(ctx, r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(activity.Descriptions) > 0 {
 		comments, err := repo.Comments(ctx, since, len(activity.Pulls) > 0)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if err := in.follow(r, repo, append(activity.Descriptions, comments...), since); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	for _, number := range activity.Pulls {
@@ -92,7 +99,11 @@ func (in *Intake) survey(ctx context.Context, r *repository) error {
 	if r.Through, r.ETag = later(r.Through, activity.Newest), activity.ETag; activity.At.Sub(activity.Newest) < listLag {
 		r.ETag = ""
 	}
-	return nil
+	listed = map[int]bool{}
+	for _, description := range activity.Descriptions {
+		listed[description.Thread] = true
+	}
+	return listed, nil
 }
 
 // follow notes the threads in which posts hold an insider's command.

@@ -1,6 +1,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -39,43 +40,67 @@ func (q queue) takes(repository, requester int64) bool {
 	return q.total < q.limit && (q.total < q.limit-q.limit/5 || q.each[journal.Asker{Repository: repository, Requester: requester}] == 0)
 }
 
-// newsErrand reads one of a repository's noted threads: one with a lead if there is any.
-func (in *Intake) newsErrand(r *repository, queue func() queue) errand {
-	if len(r.Threads) == 0 {
-		return errand{}
-	}
-	var lead, rumour errand
-	rumours := 0
-	for _, number := range slices.Sorted(maps.Keys(r.Threads)) {
-		pending, best := r.Threads[number], &lead
-		if !pending.Lead {
-			best, rumours = &rumour, rumours+1
+// soonest returns the errand for the first due of those threads for which due gives a time.
+func (in *Intake) soonest(r *repository, due func(pendingThread) (time.Time, bool)) (best errand) {
+	first := 0
+	for number, pending := range r.Threads {
+		if at, ok := due(pending); ok && (first == 0 || cmp.Or(at.Compare(best.due), number-first) < 0) {
+			first, best.due = number, at
 		}
-		due := pending.notBefore
+	}
+	if first != 0 {
+		best.run = func(ctx context.Context) error { return in.readThread(ctx, r, first) }
+	}
+	return best
+}
+
+// leadErrand reads a thread in which an insider's command has been seen.
+func (in *Intake) leadErrand(r *repository, queue func() queue) errand {
+	now := time.Now()
+	return in.soonest(r, func(pending pendingThread) (time.Time, bool) {
 		if pending.waiting != nil && !slices.ContainsFunc(pending.waiting, func(id int64) bool { return queue().takes(r.id, id) }) {
-			due = time.Now().Add(queuePause)
+			return now.Add(queuePause), pending.Lead
 		}
-		if best.run == nil || due.Before(best.due) {
-			*best = errand{due, func(ctx context.Context) error { return in.readThread(ctx, r, number) }}
+		return pending.notBefore, pending.Lead
+	})
+}
+
+// rumourErrands gives those of the quiet repositories, or of the others.
+func (in *Intake) rumourErrands(quiet bool) func(*repository) errand {
+	return func(r *repository) errand {
+		if len(r.Threads) == 0 || r.isQuiet() != quiet {
+			return errand{}
 		}
+		return in.rumourErrand(r)
 	}
-	if rumours > maxRumours {
-		rumour = errand{r.sweepSetback.notBefore, func(ctx context.Context) error { return in.sweep(ctx, r, true) }}
+}
+
+// rumourErrand reads what only a notice has pointed at.
+func (in *Intake) rumourErrand(r *repository) errand {
+	rumours := 0
+	e := in.soonest(r, func(pending pendingThread) (time.Time, bool) {
+		if !pending.Lead && !pending.unlisted {
+			rumours++
+			return pending.notBefore, true
+		}
+		return later(pending.notBefore, time.Unix(0, 0)), !pending.Lead // after the others
+	})
+	if rumours > maxRumours && r.sweepSetback.Failures == 0 {
+		e = errand{run: func(ctx context.Context) error { return in.sweep(ctx, r, true) }}
 	}
-	if rumour.run != nil {
-		rumour = in.charged(r.news, rumour.due, rumour.run)
-	}
-	if lead.run == nil || (rumour.run != nil && rumour.due.Before(lead.due)) {
-		return rumour
-	}
-	return lead
+	return r.rationed(in.Cursors.rations.news, e)
 }
 
 // readThread forgets a thread once all in it is judged, and otherwise puts it off.
 func (in *Intake) readThread(ctx context.Context, r *repository, number int) error {
 	pending := r.Threads[number]
-	var err error
-	switch pending.waiting, err = in.scan(ctx, r, number, pending.Since); {
+	repo, err := in.lookUp(ctx, r)
+	if err == nil {
+		if pending.waiting, err = in.scan(ctx, r, repo, number, pending.Since); forge.IsGone(err) {
+			pending.Hidden++
+		}
+	}
+	switch {
 	case isFatal(ctx, err):
 		return err
 	case err == nil && pending.waiting == nil:
@@ -86,7 +111,7 @@ func (in *Intake) readThread(ctx context.Context, r *repository, number int) err
 		}
 		pending.Lead = true
 		r.Threads[number] = pending
-	case forge.IsGone(err) && pending.Failures+1 >= maxTries:
+	case pending.Hidden >= maxTries:
 		in.Log.Warn("gave up on a thread that the bot cannot see", "repository", r.Name, "thread", number, "cause", err)
 		delete(r.Threads, number)
 	default:
@@ -101,11 +126,7 @@ func (in *Intake) readThread(ctx context.Context, r *repository, number int) err
 // scan judges the insiders' commands in a thread, and returns the requesters
 // for whom the queue had no room. A command that cannot be judged now fails
 // the scan, but does not hold up those after it.
-func (in *Intake) scan(ctx context.Context, r *repository, number int, since time.Time) (waiting []int64, _ error) {
-	repo, err := in.lookUp(ctx, r)
-	if err != nil {
-		return nil, err
-	}
+func (in *Intake) scan(ctx context.Context, r *repository, repo *forge.Repo, number int, since time.Time) (waiting []int64, _ error) {
 	thread, posts, err := repo.Posts(ctx, number, since)
 	if err != nil {
 		return nil, err
@@ -128,7 +149,7 @@ func (in *Intake) scan(ctx context.Context, r *repository, number int, since tim
 			}
 			err = in.ignore(r, []refusal{{l.Source, l.Requester.Login, denied}})
 		} else if err == nil {
-			in.admitted++
+			r.admitted, r.quiet = r.admitted+1, newQuiet()
 		}
 		failures = append(failures, err)
 	}

@@ -5,6 +5,7 @@ package roster
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -89,4 +90,10 @@ func (r *Roster) All() []config.Repository {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.SortedFunc(maps.Values(r.served), func(a, b config.Repository) int { return cmp.Compare(a.RepositoryID, b.RepositoryID) })
+}
+
+// CarryOver gives a restored store what invitations have added since its backup. An invitation works only once.
+func CarryOver(replaced, restored *store.Store) error {
+	overlay, err := table(replaced).All()
+	return errors.Join(err, table(restored).Supplement(overlay))
 }

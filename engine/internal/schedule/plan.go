@@ -80,6 +80,8 @@ func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, places Place
 			p.looking = p.looking || j.InGrace(now)
 		case step.Move == job.Work && scout != 0 && scout != j.ID, step.Move == job.Acknowledge && draining:
 			p.wake = earlier(p.wake, step.Until)
+		case step.Move == job.Post && j.Setbacks > 0: // or one repository that takes no posts would use up every write
+			ready[job.Acknowledge] = append(ready[job.Acknowledge], start{j, step})
 		default:
 			ready[step.Move] = append(ready[step.Move], start{j, step})
 		}

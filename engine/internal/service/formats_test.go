@@ -49,7 +49,7 @@ func TestStoreOfFormat1OpensWhole(t *testing.T) {
 		"its backup": func(dir string) error {
 			backup, err := os.ReadFile("testdata/format-1/backup")
 			expect.NoError(t, err)
-			_, err = store.Restore(t.Context(), bytes.NewReader(backup), dir, func(*store.Store, time.Time) error { return nil })
+			_, err = store.Restore(t.Context(), bytes.NewReader(backup), dir, func(_, _ *store.Store, _ time.Time) error { return nil })
 			return err
 		},
 	} {

@@ -151,6 +151,7 @@ func TestSeedReplaysExactly(t *testing.T) {
 				t.Fatalf("seed %d: after\n%s\ncomes\n%s\nor\n%s", seed, strings.Join(first[max(0, i-8):i], "\n"), first[i], second[i])
 			}
 		}
-		expect.Equal(t, "the traces' lengths", len(first), len(second))
+		common := min(len(first), len(second))
+		expect.Equal(t, fmt.Sprint("the end of seed ", seed), first[common-1:], second[common-1:])
 	}
 }

@@ -119,7 +119,7 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	isWrite := r.Method != http.MethodGet && r.URL.Path != "/graphql"
 	what := r.Method + " " + r.URL.Path
-	time.Sleep(1) // for whatever else happens at this instant to be over
+	time.Sleep(time.Nanosecond) // for whatever else happens at this instant to be over
 	if n.isDead() || r.Context().Err() != nil || (isWrite && !n.reach("before "+what)) {
 		return nil, errNoPower
 	}

@@ -95,6 +95,7 @@ var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 type world struct {
 	seed     uint64
 	settings string // the top of the configuration
+	misspelt string // is added to each repository's name there
 	hub      *hub.Hub
 	disk     *disk
 
@@ -163,7 +164,7 @@ start_at = %s
 commands = { review = {}, fix = {}, audit = {}, security-audit = { skills = [%q] } }
 `, w.settings, stateDir, epoch.Format(time.RFC3339), auditSkill())
 	for _, r := range w.listed {
-		fmt.Fprintf(&text, "[[repositories]]\nname = \"%s/r%d\"\nid = %[2]d\nowner_id = %d\nactions = [\"review\", \"fix\", \"audit\", \"security-audit\"]\n", r.Owner.Login, r.ID, r.Owner.ID)
+		fmt.Fprintf(&text, "[[repositories]]\nname = \"%s/r%d%s\"\nid = %[2]d\nowner_id = %[4]d\nactions = [\"review\", \"fix\", \"audit\", \"security-audit\"]\n", r.Owner.Login, r.ID, w.misspelt, r.Owner.ID)
 	}
 	c, err := config.Parse("/minion.toml", []byte(text.String()))
 	expect.NoError(t, err)
@@ -255,6 +256,9 @@ func (w *world) wait(d time.Duration, ended <-chan struct{}) bool {
 	return true
 }
 
+// tick is odd, so that it never falls together with one of the service's timers.
+const tick = 5*time.Second + 123457
+
 // A life is one run of the process.
 type life struct {
 	down time.Duration // before it starts
@@ -286,7 +290,7 @@ func (w *world) live(t *testing.T, l life) {
 				w.violate("the service failed: %v", err)
 			}
 		}()
-		for w.wait(5*time.Second+time.Nanosecond, ended) && (l.once || w.isDead() || !l.until(s)) {
+		for w.wait(tick, ended) && (l.once || w.isDead() || !l.until(s)) {
 			continue
 		}
 		close(drain)
@@ -329,6 +333,7 @@ func (w *world) service(t *testing.T, c *config.Config, db *store.Store) *Servic
 	s := New(c, log, state, o)
 	for move, step := range s.Scheduler.Steps { // steps that are started together would race
 		s.Scheduler.Steps[move] = func(ctx context.Context, j job.Job) error {
+			time.Sleep(time.Nanosecond)
 			w.sleep(upTo(w.dice(fmt.Sprint("step ", j.Request.Key(), j.Events)), 10*time.Millisecond))
 			return step(ctx, j)
 		}
