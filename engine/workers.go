@@ -72,6 +72,9 @@ func (e *Engine) IssueToken(name, url string, deliver func(file []byte) error) e
 
 // RevokeToken removes a worker's token. A running service cuts it off within a second or two.
 func (e *Engine) RevokeToken(name string) error {
+	if !slices.ContainsFunc(e.config.Remote.Workers, func(p config.Profile) bool { return p.Name == name }) {
+		return setup(fmt.Errorf("%s has no worker %q; `minion worker list` shows those that it has", e.config.File, name))
+	}
 	if err := e.ownToken(name); err != nil {
 		return err
 	}

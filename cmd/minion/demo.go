@@ -25,7 +25,7 @@ func demoCommand() *cobra.Command {
 	var action string
 	command := &cobra.Command{
 		Use: "demo", Short: "Watch a job from start to end, with no account", Args: cobra.NoArgs,
-		Long: "Answer a command on a simulated GitHub, with a scripted model. The rest is real: Git, the\nstore, the sandbox, the broker and the CLI, which is installed if need be.",
+		Long: "Answer a command on a simulated GitHub, with a scripted model. The rest is real: Git, the\nstore, the sandbox, the broker and the CLI, which is installed if need be.\n\n`minion rehearse` keeps such a world running, to try the other verbs against.",
 		RunE: verb(func([]string) error {
 			at := slices.IndexFunc(rehearsal.Scenes, func(s rehearsal.Scene) bool { return s.Command == action })
 			if at < 0 {

@@ -78,6 +78,9 @@ func parseAs[F, C any](path string, data []byte, build func(*loader, F) *C) (c *
 	if problem, ok := errors.AsType[*syntaxError](err); ok {
 		return nil, nil, fmt.Errorf("%s:%d: %s", path, problem.line, text.SyntaxCause(data, problem.line, problem.cause))
 	}
+	if err := otherKind[F](path, doc); err != nil {
+		return nil, nil, err
+	}
 	l = &loader{path: path, doc: doc, top: reflect.TypeFor[F](), written: map[string]bool{}}
 	var f F
 	l.decode("", doc.tree, reflect.ValueOf(&f).Elem())
@@ -88,6 +91,20 @@ func parseAs[F, C any](path string, data []byte, build func(*loader, F) *C) (c *
 		return nil, nil, errors.New(strings.Join(l.report(l.errors), "\n"))
 	}
 	return c, l, nil
+}
+
+// otherKind catches a worker's file that is given to an orchestrator, and the reverse.
+func otherKind[F any](path string, doc document) error {
+	_, hasBot := doc.tree["bot_login"]
+	_, hasURL := doc.tree["base_url"]
+	_, hasID := doc.tree["executor_id"]
+	switch forService := reflect.TypeFor[F]() == reflect.TypeFor[file](); {
+	case forService && hasURL && hasID && !hasBot:
+		return fmt.Errorf("%s is a worker's file; pass it to `minion worker`", path)
+	case !forService && hasBot && !hasURL:
+		return fmt.Errorf("%s is an orchestrator's file; `minion worker token NAME` makes a worker's", path)
+	}
+	return nil
 }
 
 // A loader gathers what is wrong with one file.

@@ -130,7 +130,10 @@ func (l *loader) warnOfUnserved(r Remote, c *Config) {
 }
 
 func (l *loader) orchestratorURL(key, address string) string {
-	if !strings.HasPrefix(strings.TrimSpace(address), "https://") {
+	if address == "" {
+		l.fail(key, `is missing; set it to the orchestrator's address, such as "https://minion.example.com:8443"`)
+		return ""
+	} else if !strings.HasPrefix(strings.TrimSpace(address), "https://") {
 		l.fail(key, `must start with https://, such as "https://minion.example.com:8443"`)
 		return ""
 	}

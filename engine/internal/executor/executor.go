@@ -39,7 +39,7 @@ type Workspace interface {
 	// A check that fails is no error.
 	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
 	// Report returns those files of an audit's report that are there and can be read.
-	Report() (job.Report, error)
+	Report(ctx context.Context) (job.Report, error)
 	// Validate runs a skill's validators on a copy of a report, with no broker and no checkout.
 	Validate(ctx context.Context, skill job.Skill, report job.Report) error
 	// Close removes the checkout, unless a sandbox may still be using it.

@@ -59,7 +59,7 @@ func (w *workspace) reportFolder(writable bool) (sandbox.Mount, error) {
 	return sandbox.Mount{Host: dir, Path: job.ReportPath, Writable: writable}, err
 }
 
-func (w *workspace) Report() (job.Report, error) {
+func (w *workspace) Report(context.Context) (job.Report, error) {
 	if w.inUse { // a file could be swapped while it is read
 		return nil, sandbox.ErrUnverified
 	}

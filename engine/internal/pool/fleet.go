@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"text/template"
 	"time"
 
@@ -118,10 +117,10 @@ func (p *Pool) start(ctx context.Context, j job.Job, l *launch) (*session, error
 	said, exited := text.NewTail(4096), make(chan error, 1)
 	cmd := exec.CommandContext(running, f.Command[0], f.Command[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = f.dir, f.env, bytes.NewReader(input), said, said
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 5*time.Second
+	cmd.WaitDelay = 5 * time.Second
 	f.running.Go(func() {
 		defer end()
-		exited <- cmd.Run()
+		exited <- runAsGroup(cmd)
 	})
 	go func() {
 		<-l.over

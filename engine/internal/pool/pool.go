@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
@@ -22,7 +23,8 @@ type Pool struct {
 	config *config.Config
 	log    *slog.Logger
 
-	setting    sync.Mutex // guards the next two, and comes before mu
+	setting    sync.Mutex // guards the next three, and comes before mu
+	digests    map[string][sha256.Size]byte
 	tokensRead time.Time
 	profiles   []config.Profile
 
@@ -41,9 +43,13 @@ type member struct {
 	config.Profile
 	digest   [sha256.Size]byte // of its token; zero while it has none
 	sessions []*session
+	reading  atomic.Int32 // see [readBrief]
 	// launch is set for one of the fleet's, whose token opens a single session.
 	launch *launch
 }
+
+// maxSessions leaves room for those that a broken link has left behind.
+func (m *member) maxSessions() int { return 2*m.Capacity + 2 }
 
 // A place is where one job is to run: here if neither of its fields is set.
 type place struct {
@@ -118,16 +124,10 @@ func (m *member) vacant() (found *session) {
 func (p *Pool) Reserve(j *job.Job) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// Of equally busy workers, one that has the repository need not fetch it.
-	cost := func(s *session) int {
-		if s.repositories[j.Request.Repository.ID] {
-			return 2 * s.reserved
-		}
-		return 2*s.reserved + 1
-	}
+	repository := j.Request.Repository.ID
 	var best *session
 	for _, m := range p.members {
-		if s := m.vacant(); s != nil && m.Allows(&j.Request) && (best == nil || cost(s) < cost(best)) {
+		if s := m.vacant(); s != nil && m.Allows(&j.Request) && (best == nil || s.cost(repository) < best.cost(repository)) {
 			best = s
 		}
 	}

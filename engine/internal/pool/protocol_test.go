@@ -89,6 +89,7 @@ func TestBadMessagesChangeNothing(t *testing.T) {
 		"null":                     {own, route + wire.ResultRoute, `null`, 400},
 		"two in one":               {own, route + wire.ResultRoute, forged + forged, 400},
 		"oversized":                {own, route + wire.ResultRoute, `{"answer":"` + strings.Repeat("A", 8<<20) + `"}`, 413},
+		"too many values":          {own, route + wire.ResultRoute, `{"changes":[` + strings.Repeat("{},", 2000) + `{}]}`, 413},
 		"an event of the engine's": {own, route + wire.EventsRoute, `[{"kind":"write_landed"}]`, 400},
 		"source, during a call":    {own, route + wire.SourceRoute, `[]`, 409},
 		"a tunnel, during a call":  {own, route + wire.TunnelRoute, ``, 409},
@@ -121,7 +122,7 @@ func TestResultsAreClaims(t *testing.T) {
 		expect.Equal(t, "status", p.post(route+wire.ResultRoute, result), 200)
 	}
 
-	report := begin(w.Report)
+	report := begin(func() (job.Report, error) { return w.Report(t.Context()) })
 	reply(`{"files":{"../../store/CURRENT":"eA==","REPORT.md":"eA=="}}`)
 	expect.Equal(t, "the report", await(t, report).value, job.Report{"REPORT.md": []byte("x")})
 

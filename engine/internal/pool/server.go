@@ -1,15 +1,11 @@
 package pool
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -106,31 +102,11 @@ func (p *Pool) handler() http.Handler {
 		m := p.authenticate(token)
 		if m == nil {
 			w.Header().Set("Connection", "close")
-			http.Error(w, "the token is not known; `minion worker token NAME` makes a new one", http.StatusUnauthorized)
+			http.Error(w, "the token is not known; `minion worker token NAME` makes a new one, and a worker that has just been added needs a SIGHUP to the orchestrator", http.StatusUnauthorized)
 			return
 		}
 		mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), memberKey{}, m)))
 	})
-}
-
-func (r exchange) refuse(status int, why string) { http.Error(r.w, why, status) }
-
-// read decodes one JSON document, or else refuses the request.
-func read[T any](r exchange, limit int64) (message T, ok bool) {
-	body, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, limit))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		r.refuse(http.StatusRequestEntityTooLarge, fmt.Sprintf("the message is over %d bytes", limit))
-	} else if err != nil {
-		r.refuse(http.StatusServiceUnavailable, "the message did not arrive whole")
-	} else if ok = json.Unmarshal(body, &message) == nil && !bytes.Equal(bytes.TrimSpace(body), []byte("null")); !ok {
-		r.refuse(http.StatusBadRequest, "the message is malformed")
-	}
-	return message, ok
-}
-
-func answer[T any](r exchange, message T) {
-	r.w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(r.w).Encode(message) // the worker asks again
 }
 
 func (p *Pool) serveTerms(r exchange) {
@@ -151,7 +127,7 @@ func (m *member) session(secret [sha256.Size]byte) (found *session) {
 }
 
 func (p *Pool) serveHello(r exchange) {
-	hello, ok := read[wire.Hello](r, wire.MaxMessageBytes)
+	hello, ok := readBrief[wire.Hello](p, r)
 	if !ok {
 		return
 	}
@@ -163,7 +139,7 @@ func (p *Pool) serveHello(r exchange) {
 	case m.session(r.secret) != nil: // the first answer was lost
 	case !slices.Contains(p.members, m), m.launch != nil && m.launch.redeemed:
 		r.refuse(http.StatusUnauthorized, "the token has been used or removed")
-	case len(m.sessions) >= 2*m.Capacity+2:
+	case len(m.sessions) >= m.maxSessions():
 		r.refuse(http.StatusServiceUnavailable, "too many workers use this token; raise its capacity, or give each its own")
 	default:
 		if s := p.openLocked(m, r.secret, hello, r.RemoteAddr); m.launch != nil {
@@ -194,7 +170,7 @@ func (p *Pool) serveGoodbye(_ exchange, s *session) {
 
 // servePoll answers when there is news, or after a quarter of the lease.
 func (p *Pool) servePoll(r exchange, s *session) {
-	poll, ok := read[wire.Poll](r, wire.MaxMessageBytes)
+	poll, ok := readBrief[wire.Poll](p, r)
 	if !ok {
 		return
 	}
@@ -208,7 +184,7 @@ func (p *Pool) servePoll(r exchange, s *session) {
 	}
 	p.retireIfSpentLocked(s)
 	p.mu.Unlock()
-	for timeout, over := time.After(p.config.Remote.Lease/4), false; ; {
+	for timeout, over := time.After(p.config.Remote.Lease/4), poll.AtOnce; ; {
 		p.mu.Lock()
 		orders, news := s.orders(poll)
 		changed, replaced := s.changed, s.polls != own

@@ -27,6 +27,8 @@ type session struct {
 	repositories map[int64]bool // that it has been sent
 	// present says that its last poll did not break off.
 	present, draining, quarantined bool
+	// worked says that it has had a job, and failing that it could not open the last one.
+	worked, failing bool
 
 	polls   int
 	expiry  *time.Timer
@@ -37,7 +39,7 @@ type session struct {
 
 // isSpent reports whether it is to get no further job.
 func (s *session) isSpent() bool {
-	return s.quarantined || s.draining || (s.Once && len(s.repositories) > 0)
+	return s.quarantined || s.draining || (s.Once && s.worked)
 }
 
 func (s *session) takesMore() bool {
@@ -46,6 +48,18 @@ func (s *session) takesMore() bool {
 		most = 1
 	}
 	return s.present && !s.isSpent() && s.reserved < most
+}
+
+// cost ranks the sessions that could take a job. Of equally busy ones, one that has the repository need not fetch it.
+func (s *session) cost(repository int64) int {
+	cost := 2 * s.reserved
+	if !s.repositories[repository] {
+		cost++
+	}
+	if s.failing {
+		cost += 1 << 20
+	}
+	return cost
 }
 
 func (s *session) wakeLocked() {

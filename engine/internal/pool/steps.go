@@ -73,18 +73,23 @@ func (p *Pool) serveSource(r exchange, a *assignment, s *step) {
 	}
 	r, done := p.alone(s.ctx, r, s, wire.SourceRoute)
 	defer done()
-	if haves, ok := read[[]string](r, wire.MaxMessageBytes); ok && a.change.Pack(r.Context(), haves, progressing{r.w, s.progress}) != nil {
+	if haves, ok := read[[]string](r, wire.MaxMessageBytes, maxValues); ok && a.change.Pack(r.Context(), haves, &progressing{Writer: r.w, step: s}) != nil {
 		panic(http.ErrAbortHandler) // the worker must see a cut as a cut
 	}
 }
 
+// progressing counts as progress only what goes beyond any earlier sending of the source.
 type progressing struct {
 	io.Writer
-	progress func()
+	step *step
+	sent int64
 }
 
-func (w progressing) Write(p []byte) (int, error) {
-	w.progress()
+func (w *progressing) Write(p []byte) (int, error) {
+	if w.sent += int64(len(p)); w.sent > w.step.furthest.Load() {
+		w.step.furthest.Store(w.sent)
+		w.step.progress()
+	}
 	return w.Writer.Write(p)
 }
 
@@ -92,7 +97,7 @@ func (w progressing) Write(p []byte) (int, error) {
 func (p *Pool) serveResult(r exchange, a *assignment, s *step) {
 	r, done := p.alone(a.session.ctx, r, s, wire.ResultRoute)
 	defer done()
-	result, ok := read[wire.Result](r, s.MaxResultBytes())
+	result, ok := read[wire.Result](r, s.MaxResultBytes(), s.MaxResultValues())
 	if !ok {
 		return
 	}
@@ -131,7 +136,7 @@ func serveEvents(r exchange, _ *assignment, s *step) {
 		return
 	}
 	defer leave()
-	events, ok := read[[]wire.Event](r, wire.MaxMessageBytes)
+	events, ok := read[[]wire.Event](r, wire.MaxMessageBytes, maxValues)
 	if ok && (len(events) > wire.MaxEvents || slices.ContainsFunc(events, func(e wire.Event) bool { return !slices.Contains(agent.EventKinds, e.Kind) })) {
 		r.refuse(http.StatusBadRequest, "there are too many events, or one is of no known kind")
 	} else if ok {

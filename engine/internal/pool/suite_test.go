@@ -131,7 +131,7 @@ var suite = map[string]func(*testing.T, executor.Workspace){
 		call := scripted(model.Script{Run: []string{"cat /opt/minion/skills/*/own/data >/report/REPORT.md; touch /report/other"}}, nil)
 		call.Report, call.Skills = executor.Writes, []job.Skill{{Name: "own", Files: []job.SkillFile{{Path: "data", Data: []byte("text")}}}}
 		run(t, w, call)
-		report, err := w.Report()
+		report, err := w.Report(t.Context())
 		expect.NoError(t, err)
 		expect.Equal(t, "the report", report, job.Report{"REPORT.md": []byte("text")})
 		expect.Error(t, w.Validate(t.Context(), call.Skills[0], report), job.Validators[0].Script)

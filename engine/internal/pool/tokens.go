@@ -7,7 +7,9 @@ import (
 	"crypto/subtle"
 	"encoding/base64"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,13 +58,21 @@ func Digest(ctx context.Context, c *config.Config, profile config.Profile) (dige
 		return sha256.Sum256([]byte(token)), nil
 	}
 	saved, err := os.ReadFile(digestFile(c, profile.Name))
-	if err == nil {
+	if isUnreadable(err) {
+		return digest, err
+	} else if err == nil {
 		saved, err = hex.DecodeString(strings.TrimSpace(string(saved)))
 	}
 	if err != nil || len(saved) != sha256.Size {
 		return digest, fmt.Errorf("it has no token; run `minion worker token %s`", profile.Name)
 	}
 	return [sha256.Size]byte(saved), nil
+}
+
+// isUnreadable tells a fault of the host's from a token that has been taken away.
+func isUnreadable(err error) bool {
+	_, ofFile := errors.AsType[*fs.PathError](err)
+	return ofFile && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission)
 }
 
 // authenticate reads the tokens again before it refuses one, which may have just been made.
@@ -102,8 +112,13 @@ func (p *Pool) SetWorkers(ctx context.Context, profiles []config.Profile) {
 func (p *Pool) readTokens(ctx context.Context) {
 	digests := map[string][sha256.Size]byte{}
 	for _, profile := range p.profiles {
-		digests[profile.Name], _ = Digest(ctx, p.config, profile) // check says why there is none
+		digest, err := Digest(ctx, p.config, profile) // check says why there is none
+		if isUnreadable(err) {
+			digest = p.digests[profile.Name]
+		}
+		digests[profile.Name] = digest
 	}
+	p.digests = digests
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.removeLocked(func(m *member) bool {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
@@ -50,6 +51,7 @@ type step struct {
 	event  func(agent.Event)
 	// progress is told when source is sent.
 	progress func()
+	furthest atomic.Int64
 
 	// ctx is done once the step may have no further effect.
 	ctx      context.Context
@@ -61,6 +63,9 @@ type step struct {
 func (r remote) Open(ctx context.Context, change *source.Change, writable bool) (executor.Workspace, error) {
 	a := &assignment{remote: r, id: rand.Text(), change: change}
 	_, err := a.take(ctx, &step{Step: wire.Step{Kind: wire.Open, Repository: r.job.Request.Repository.ID, Source: change.Snapshot(), Writable: writable}})
+	r.pool.mu.Lock()
+	r.session.repositories[r.job.Request.Repository.ID], r.session.failing = err == nil, err != nil
+	r.pool.mu.Unlock()
 	if err != nil {
 		return nil, errors.Join(err, a.Close())
 	}
@@ -107,7 +112,7 @@ func (a *assignment) begin(ctx context.Context, s *step) error {
 	}
 	s.Job, s.ctx, s.result, s.requests, s.latest = a.job.ID.String(), ctx, make(chan wire.Result, 1), make(chan struct{}, maxRequests), map[string]context.CancelFunc{}
 	a.step, a.place = s, wire.Place{Seq: a.place.Seq + 1}
-	a.session.assignments[a.id], a.session.repositories[a.job.Request.Repository.ID] = a, true
+	a.session.assignments[a.id], a.session.worked = a, true
 	a.session.wakeLocked()
 	return nil
 }
@@ -206,8 +211,8 @@ func (a *assignment) Collect(ctx context.Context, terms job.FixTerms) ([]job.Fil
 }
 
 // Report takes only the files that a report has: their names become paths.
-func (a *assignment) Report() (job.Report, error) {
-	result, err := a.take(context.Background(), &step{Step: wire.Step{Kind: wire.Report}})
+func (a *assignment) Report(ctx context.Context) (job.Report, error) {
+	result, err := a.take(ctx, &step{Step: wire.Step{Kind: wire.Report}})
 	report := job.Report{}
 	for _, name := range audit.Files {
 		if data, sent := result.Files[name]; len(data) > audit.MaxFileBytes {

@@ -270,7 +270,7 @@ func (*workspace) Collect(context.Context, job.FixTerms) ([]job.File, error) {
 	return []job.File{{Path: []byte("new"), Mode: git.Regular, Data: []byte("text")}}, nil
 }
 
-func (*workspace) Report() (job.Report, error) {
+func (*workspace) Report(context.Context) (job.Report, error) {
 	report := job.Report{}
 	for _, name := range audit.Files {
 		data, err := os.ReadFile("../audit/testdata/report/" + name)

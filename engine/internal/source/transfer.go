@@ -96,3 +96,13 @@ func (m *Mirrors) Receive(ctx context.Context, id int64, s Snapshot, download fu
 	mirror.lend(change)
 	return change, nil
 }
+
+// Distrust has the next Receive ask for everything, since a mirror may be damaged.
+func (m *Mirrors) Distrust(ctx context.Context, id int64) {
+	if mirror, err := m.take(ctx, id); err == nil {
+		_ = os.Remove(filepath.Join(mirror.GitDir, havesFile))
+		mirror.overgrown = true // so it is deleted once no job uses it
+		mirror.trim()
+		<-mirror.turn
+	}
+}

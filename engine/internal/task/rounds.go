@@ -21,7 +21,7 @@ type Bench interface {
 	Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error)
 	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
 	// Report returns the files that an audit has written, unvalidated.
-	Report() (job.Report, error)
+	Report(ctx context.Context) (job.Report, error)
 	// Validate runs a skill's validators on a report.
 	Validate(ctx context.Context, skill job.Skill, report job.Report) error
 	// Secretless fails if a text holds a token or key.

@@ -50,7 +50,7 @@ func (r *run) auditTerms(p *prompt, role job.Role) {
 
 // auditResult uses the report's records alone, and none of its prose.
 func auditResult(ctx context.Context, r *run, _ []byte) (job.Result, error) {
-	files, err := r.bench.Report()
+	files, err := r.bench.Report(ctx)
 	if err != nil {
 		return job.Result{}, job.Fail(job.BadReport, "%w", err)
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // An Error is a step's own failure. A worker picks its kind from a list, and so
-// cannot choose what is posted, nor whether anything is tried again.
+// can fail its job in one of those ways, but choose no word that is posted, and have no paid work repeated.
 type Error struct {
 	Kind    string `json:"kind"` // empty for any other
 	Message string `json:"message"`

@@ -75,6 +75,8 @@ type Poll struct {
 	Assignments map[string]Place `json:"assignments"`
 	// Draining asks for no further assignment.
 	Draining bool `json:"draining"`
+	// AtOnce asks for an answer even without news, since the worker's lease is running low.
+	AtOnce bool `json:"at_once"`
 }
 
 // A Place is an assignment's latest step, from 1.
@@ -176,3 +178,6 @@ func (s Step) MaxResultBytes() int64 {
 	}
 	return int64(content)*3/2 + MaxMessageBytes
 }
+
+// MaxResultValues bounds the JSON values in a result, each of which takes far more memory than text.
+func (s Step) MaxResultValues() int { return 1024 + 8*s.Terms.MaxFiles }

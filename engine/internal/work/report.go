@@ -1,18 +1,26 @@
 package work
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
 )
 
+// reportGrace is how long a worker may take over the report of a job that has been ended.
+const reportGrace = 10 * time.Second
+
 // keepReport retains what an audit has written, however the audit ended.
-func (r *Runner) keepReport(j job.Job, workspace executor.Workspace, complete bool) {
-	report, _ := workspace.Report() // the task has reported a file that is unusable
+func (r *Runner) keepReport(ctx context.Context, j job.Job, workspace executor.Workspace, complete bool) {
+	lingering, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(reportGrace, giveUp) })()
+	report, _ := workspace.Report(lingering) // the task has reported a file that is unusable
 	if len(report) == 0 {
 		return
 	}

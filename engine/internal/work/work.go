@@ -90,7 +90,7 @@ func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change, plac
 	}
 	result, err := task.Run(ctx, j, change, b)
 	if j.Action == request.SecurityAudit {
-		r.keepReport(j, workspace, err == nil)
+		r.keepReport(ctx, j, workspace, err == nil)
 	}
 	if err != nil {
 		return asLost(err)

@@ -114,7 +114,9 @@ func (a *assignment) take(s step) (r wire.Result, err error) {
 	var command job.CheckResult
 	switch w := a.workspace; s.Kind {
 	case wire.Open:
-		err = a.open(s)
+		if err = a.open(s); err != nil && s.ctx.Err() == nil {
+			a.mirrors.Distrust(s.ctx, s.Repository)
+		}
 	case wire.HasProgram:
 		err = w.HasProgram(s.ctx, s.Program)
 	case wire.Setup:
@@ -126,7 +128,7 @@ func (a *assignment) take(s step) (r wire.Result, err error) {
 	case wire.Collect:
 		r.Changes, err = w.Collect(s.ctx, s.Terms)
 	case wire.Report:
-		r.Files, err = w.Report()
+		r.Files, err = w.Report(s.ctx)
 	case wire.Validate:
 		for _, skill := range s.Skills {
 			err = errors.Join(err, w.Validate(s.ctx, skill, s.Files))

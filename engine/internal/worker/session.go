@@ -22,6 +22,7 @@ type session struct {
 	// heard is when the last poll that was answered was sent. The orchestrator's
 	// lease cannot have begun before that.
 	heard       time.Time
+	troubled    bool // the last poll failed
 	assignments map[string]*assignment
 	running     sync.WaitGroup
 	// worked says that it got a job, and interrupted that it ended during a step.
@@ -40,7 +41,14 @@ func (s *session) run(ctx, idle context.Context) error {
 	defer fence.Stop()
 	var err error
 	for err == nil {
-		err = insist(alive, min(time.Second, s.terms.Lease()/20), func() error { return s.poll(alive, idle) })
+		err = insist(alive, min(time.Second, s.terms.Lease()/20), func() error {
+			leaving := idle.Err() != nil && len(s.assignments) == 0
+			err := s.poll(alive, idle)
+			if s.troubled = err != nil; s.troubled && leaving {
+				end(err) // it has nothing to wait for
+			}
+			return err
+		})
 		fence.Reset(left())
 	}
 	for _, a := range s.assignments {
@@ -57,7 +65,7 @@ func (s *session) run(ctx, idle context.Context) error {
 }
 
 func (s *session) poll(alive, idle context.Context) error {
-	poll := wire.Poll{Assignments: map[string]wire.Place{}, Draining: idle.Err() != nil}
+	poll := wire.Poll{Assignments: map[string]wire.Place{}, Draining: idle.Err() != nil, AtOnce: s.troubled}
 	for id, a := range s.assignments {
 		poll.Assignments[id] = a.place
 	}

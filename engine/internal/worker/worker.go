@@ -116,6 +116,8 @@ func (w *Worker) connect(ctx context.Context, l *link) (*session, error) {
 		})
 		if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 			err = fmt.Errorf("%w; correct base_url, or set certificate_pin or ca_file", err)
+		} else if _, notTLS := errors.AsType[tls.RecordHeaderError](err); notTLS {
+			err = fmt.Errorf("%w; base_url must have the port of the orchestrator's remote_executor.listen", err)
 		}
 		if isLasting(err) {
 			return refused(fmt.Errorf("%s: %w", l.url, err))
