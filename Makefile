@@ -2,9 +2,10 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
 # The scenarios that make test leaves to make test-long, so as to stay under ten minutes on two cores.
 LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote)
+TAGS := soak,fleet,nix,older,vm
 SIMULATION := ./engine/internal/service
 
-.PHONY: build tools test test-long test-fleet soak lint cross fuzz bench
+.PHONY: build tools test test-long test-fleet test-nix test-module test-older test-vm units soak lint cross fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/minion ./cmd/minion
@@ -30,6 +31,29 @@ test-fleet: tools
 	kubernetes=$$(scripts/conda-tools kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd) && \
 		PATH="$$kubernetes:$$PATH" go test -count=1 -tags fleet ./tests -run Fleet
 
+test-nix: tools
+	scripts/test-packages nix:nix-bin systemd-analyze:systemd
+	linters=$$(scripts/conda-tools nix-lint statix deadnix actionlint) && $$linters/statix check . && $$linters/deadnix --fail && $$linters/actionlint
+	find . -name '*.nix' -exec nix-instantiate --store dummy:// --parse {} + >/dev/null
+	go mod download
+	go test -count=1 -timeout=20m -tags nix ./tests -run '^TestNix'
+
+# NIXPKGS_LIB is the lib folder of nixpkgs, or of nix-community/nixpkgs.lib.
+test-module: tools
+	go test -count=1 -tags nix ./tests -run '^TestModule'
+
+test-older: tools
+	go test -count=1 -timeout=20m -tags older ./tests -run '^TestOlder'
+
+test-vm: tools
+	scripts/test-packages debootstrap qemu-system-x86_64:qemu-system-x86 mkfs.ext4:e2fsprogs systemctl:systemd
+	root=$$(scripts/guest-root) && MINION_GUEST_ROOT=$$root go test -count=1 -timeout=40m -tags vm ./tests -run '^TestVM' -v
+
+units:
+	for unit in minion.service minion-once.service minion-worker.service minion-provision.service provisioned.conf; do \
+		nix --extra-experimental-features nix-command eval --store dummy:// --raw --file nix/unit-files.nix "\"$$unit\"" >packaging/systemd/$$unit || exit; \
+	done
+
 soak: tools
 	scripts/test-packages strace
 	go test -count=1 -timeout=2h -tags soak $(SIMULATION) -run 'Simulation|Replays|Scale' -seeds 10000
@@ -38,8 +62,8 @@ soak: tools
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go mod tidy -diff
-	go vet -tags soak,fleet ./...
-	go run $(GOLANGCI_LINT) run --build-tags soak,fleet ./...
+	go vet -tags $(TAGS) ./...
+	go run $(GOLANGCI_LINT) run --build-tags $(TAGS) ./...
 
 cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...

@@ -35,6 +35,8 @@ func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
 			return setup(err)
 		}
 		defer stopWebhook()
+		// Every effect waits for the journal, so a service that cannot reach it is hung.
+		defer notifyReady(e.log, drain, func() { s.Journal.Open() })()
 		e.log.Info("serving", "bot", s.Bot.Login, "repositories", len(s.Roster.All()))
 		return s.Serve(ctx, drain)
 	})

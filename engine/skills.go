@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -37,12 +38,19 @@ func (e *Engine) Skills() []Skill {
 
 // InstallSkills fetches the newest copy of each of Skills, for jobs that are
 // accepted from now on. One that fails keeps its old copy, and stops no other.
-func (e *Engine) InstallSkills(ctx context.Context) error {
+func (e *Engine) InstallSkills(ctx context.Context) error { return e.installSkills(ctx, e.Skills()) }
+
+// InstallLocalSkills is InstallSkills for those that are folders on this host.
+func (e *Engine) InstallLocalSkills(ctx context.Context) error {
+	return e.installSkills(ctx, slices.DeleteFunc(e.Skills(), func(s Skill) bool { return !filepath.IsAbs(s.Source) }))
+}
+
+func (e *Engine) installSkills(ctx context.Context, skills []Skill) error {
 	if err := e.ownStateDir(); err != nil {
 		return err
 	}
 	var failures []error
-	for _, s := range e.Skills() {
+	for _, s := range skills {
 		if strings.HasPrefix(s.Source, skill.Builtin) {
 			if _, err := e.config.Skills().Load(s.Source); err != nil {
 				failures = append(failures, fmt.Errorf("%s %w", s.Source, err))

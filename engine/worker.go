@@ -52,6 +52,8 @@ func (w Worker) Run(ctx context.Context, drain <-chan struct{}) error {
 		return err
 	}
 	defer lock.Close()
+	// A host's start must not wait for another host, which may be down.
+	defer notifyReady(w.Log, drain, func() {})()
 	err = (&worker.Worker{
 		Config: c, Token: token, Log: w.Log, Once: w.Once, Mirrors: source.NewMirrors(filepath.Join(c.WorkDir, "mirrors"), source.DefaultLimits),
 		Preflight: func(ctx context.Context, terms wire.Terms) (executor.Executor, error) {

@@ -70,6 +70,7 @@ func rehearseCommand() *cobra.Command {
 	stage.register(command)
 	command.Flags().StringVar(&stage.Dir, "dir", "", "the `folder` for the rehearsal's files")
 	command.Flags().StringVar(&stage.critic, "critic", "", "set adversarial to this `provider`")
+	command.Flags().Uint16Var(&stage.Port, "port", 0, "GitHub's `port`; the model gets the next (default free ones)")
 	command.Flags().StringVar(&script, "script", "", "the JSON `file` that the model follows, read anew for each conversation")
 	return command
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func skillsCommand(g *globals) *cobra.Command {
-	var asJSON bool
+	var asJSON, offline bool
 	command := func(name, short string, act func(*engine.Engine) error) *cobra.Command {
 		return jsonFlag(&cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: verb(func([]string) error {
 			e, err := g.engine()
@@ -22,13 +22,17 @@ func skillsCommand(g *globals) *cobra.Command {
 			return errors.Join(failure, printSkills(e.Skills(), asJSON))
 		})}, &asJSON)
 	}
+	install := command("install", "Install or update the skills that the configuration names", func(e *engine.Engine) error {
+		ctx, stop := interruptible()
+		defer stop()
+		if offline {
+			return e.InstallLocalSkills(ctx)
+		}
+		return e.InstallSkills(ctx)
+	})
+	install.Flags().BoolVar(&offline, "offline", false, "install only the skills that are folders on this host")
 	return group("skills", "Manage the model's instructions",
-		command("list", "List the skills that the configuration names", func(*engine.Engine) error { return nil }),
-		command("install", "Install or update the skills that the configuration names", func(e *engine.Engine) error {
-			ctx, stop := interruptible()
-			defer stop()
-			return e.InstallSkills(ctx)
-		}))
+		command("list", "List the skills that the configuration names", func(*engine.Engine) error { return nil }), install)
 }
 
 func printSkills(skills []engine.Skill, asJSON bool) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -20,11 +21,15 @@ type versionInfo struct {
 	Claude      string `json:"claude"`
 }
 
+// packagedVersion is set by the linker, in a build that has no Git history to read.
+var packagedVersion string
+
 func currentVersion() versionInfo {
 	v := versionInfo{"(devel)", runtime.Version(), store.Format, tools.Version(modelapi.Codex), tools.Version(modelapi.Claude)}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		v.Version = build.Main.Version
 	}
+	v.Version = cmp.Or(packagedVersion, v.Version)
 	return v
 }
 

@@ -24,6 +24,8 @@ import (
 
 // Options say what to rehearse.
 type Options struct {
+	// Port is GitHub's, and the model has the next. With 0 they take free ones.
+	Port uint16
 	// Dir gets the rehearsal's files. It must be new, empty or an earlier rehearsal's.
 	Dir string
 	// Repo is a Git repository whose last commit becomes the pull request; empty for a sample.
@@ -76,7 +78,7 @@ func Start(ctx context.Context, o Options) (_ *Rehearsal, err error) {
 	r.Config = filepath.Join(r.Dir, "minion.toml")
 	startAt := time.Now().Add(-time.Minute)
 
-	hubURL, err := r.serve(func(url string) http.Handler {
+	hubURL, err := r.serve(int(o.Port), func(url string) http.Handler {
 		r.Hub = hub.New(url, filepath.Join(r.Dir, "git"))
 		return r.Hub
 	})
@@ -101,7 +103,7 @@ func Start(ctx context.Context, o Options) (_ *Rehearsal, err error) {
 	if err := r.keepLogs(o.OnModelRequest); err != nil {
 		return nil, err
 	}
-	if r.ModelURL, err = r.serve(func(string) http.Handler { return r.Model }); err != nil {
+	if r.ModelURL, err = r.serve(int(o.Port)+int(min(o.Port, 1)), func(string) http.Handler { return r.Model }); err != nil {
 		return nil, err
 	}
 	return r, r.writeFiles(o, startAt)
@@ -132,10 +134,10 @@ func prepare(dir string) (string, error) {
 	return dir, os.WriteFile(filepath.Join(dir, ownFiles[0]), nil, 0o644)
 }
 
-func (r *Rehearsal) serve(handler func(url string) http.Handler) (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func (r *Rehearsal) serve(port int, handler func(url string) http.Handler) (string, error) {
+	listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("%w; choose another --port", err)
 	}
 	url := "http://" + listener.Addr().String()
 	server := &http.Server{Handler: handler(url), ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)}

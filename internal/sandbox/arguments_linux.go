@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"cmp"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,9 +17,9 @@ const (
 )
 
 // etc stands in for the host's /etc.
-func etc() []File {
+func (s System) etc() []File {
 	shell := "/bin/bash" // models write for it
-	if _, err := os.Stat(shell); err != nil {
+	if _, err := os.Stat(filepath.Join(cmp.Or(s.Bin, "/bin"), "bash")); err != nil {
 		shell = "/bin/sh"
 	}
 	return []File{
@@ -32,7 +34,7 @@ func etc() []File {
 
 // arguments is bubblewrap's command line. The environment is not on it, where
 // other users could read it, and where bubblewrap itself would obey it.
-func arguments(spec Spec, mounts []Mount, files []File) []string {
+func arguments(system System, spec Spec, mounts []Mount, files []File) []string {
 	scratch := strconv.FormatInt(spec.Limits.scratch(), 10)
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try",
@@ -44,7 +46,7 @@ func arguments(spec Spec, mounts []Mount, files []File) []string {
 		"--size", scratch, "--tmpfs", Temp,
 		"--size", scratch, "--tmpfs", Home,
 	}
-	args = append(args, systemArguments()...)
+	args = append(args, system.arguments()...)
 	if within(spec.Dir, Home) || within(spec.Dir, Temp) {
 		args = append(args, "--dir", spec.Dir)
 	}
@@ -59,9 +61,15 @@ func arguments(spec Spec, mounts []Mount, files []File) []string {
 	return slices.Concat(args, []string{"--chdir", spec.Dir, "--", enterPath})
 }
 
-func systemArguments() []string {
+func (s System) arguments() []string {
 	var args []string
-	for _, path := range systemPaths {
+	if !s.isHost() {
+		for _, path := range s.Paths {
+			args = append(args, "--ro-bind", path, path)
+		}
+		return append(args, "--symlink", s.Bin, "/bin", "--symlink", s.Bin, "/usr/bin")
+	}
+	for _, path := range hostPaths {
 		if target, err := os.Readlink(path); err == nil && !strings.HasPrefix(path, "/etc/") {
 			args = append(args, "--symlink", target, path)
 		} else {

@@ -71,9 +71,20 @@ func (c *cgroups) create(limits Limits) (*cgroup, error) {
 	return &cgroup{dir}, nil
 }
 
-func (c *cgroup) ranOutOfMemory() bool {
-	events := readFields(c.dir.Name(), "memory.events")
-	i := slices.Index(events, "oom_kill")
+// broken says which limit the kernel has had to enforce, if any.
+func (c *cgroup) broken() error {
+	switch {
+	case c.counted("memory.events", "oom_kill"):
+		return ErrMemory
+	case c.counted("pids.events", "max"):
+		return ErrProcesses
+	}
+	return nil
+}
+
+func (c *cgroup) counted(file, event string) bool {
+	events := readFields(c.dir.Name(), file)
+	i := slices.Index(events, event)
 	return i >= 0 && i+1 < len(events) && events[i+1] != "0"
 }
 

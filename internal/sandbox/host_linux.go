@@ -12,6 +12,7 @@ import (
 // A Host starts jails on this machine.
 type Host struct {
 	bubblewrap string
+	system     System
 	self       string
 	user       *syscall.Credential // whom root becomes; nil for anyone else
 	cgroups    *cgroups            // nil where none is delegated
@@ -20,7 +21,7 @@ type Host struct {
 // NewHost prepares to start jails with the given bubblewrap program. If this
 // process is root, they run as the named user: the kernel exempts root from
 // process limits, and a jailed root could read whatever is mounted for it.
-func NewHost(bubblewrap, unprivileged string) (*Host, error) {
+func NewHost(bubblewrap, unprivileged string, system System) (*Host, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
@@ -28,7 +29,7 @@ func NewHost(bubblewrap, unprivileged string) (*Host, error) {
 	if err := withholdInheritedFiles(); err != nil {
 		return nil, fmt.Errorf("list the open files: %w", err)
 	}
-	h := &Host{bubblewrap: bubblewrap, self: self, cgroups: delegatedCgroups()}
+	h := &Host{bubblewrap: bubblewrap, system: system, self: self, cgroups: delegatedCgroups()}
 	if os.Geteuid() == 0 {
 		if h.user, err = credential(unprivileged); err != nil {
 			return nil, err
@@ -76,6 +77,9 @@ func (h *Host) Describe() string {
 	text := h.bubblewrap
 	if h.user != nil {
 		text += fmt.Sprintf(" as user %d", h.user.Uid)
+	}
+	if !h.system.isHost() {
+		text += fmt.Sprintf(", seeing only a closure of %d paths", len(h.system.Paths))
 	}
 	if h.cgroups != nil {
 		return text + ", bounded by cgroup v2"

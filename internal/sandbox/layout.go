@@ -7,17 +7,32 @@ import (
 	"strings"
 )
 
-// systemPaths are shown in every jail if the host has them. The parts of /etc
-// are those that programs need in order to start, and they hold no settings.
-var systemPaths = []string{
+// A System is the programs and libraries that every jail sees, read-only. The
+// zero value is the host's own.
+type System struct {
+	// Paths are shown in place of the host's, each where it is.
+	Paths []string
+	// Bin is a folder within them, which becomes /bin and /usr/bin.
+	Bin string
+}
+
+// hostPaths are shown if the host has them. The parts of /etc are those that
+// programs need in order to start, and they hold no settings.
+var hostPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
 	"/etc/alternatives", "/etc/ld.so.cache",
 }
 
-// Exposes reports which of the mounted host paths, or of the system paths that
-// every jail has, would show private or a part of it. It returns "" if none would.
-func Exposes(mounted []string, private string) string {
-	for _, shown := range slices.Concat(systemPaths, mounted) {
+func (s System) isHost() bool { return s.Bin == "" }
+
+// Exposes reports which of the mounted host paths, or of the system's, would
+// show private or a part of it. It returns "" if none would.
+func (s System) Exposes(mounted []string, private string) string {
+	own := s.Paths
+	if s.isHost() {
+		own = hostPaths
+	}
+	for _, shown := range slices.Concat(own, mounted) {
 		if Overlaps(shown, private) {
 			return shown
 		}

@@ -14,7 +14,7 @@ import (
 const (
 	// stopTimeout bounds the wait for the kernel to end a killed jail.
 	stopTimeout = 10 * time.Second
-	// watchInterval is how long a jail without a cgroup can be over its limits.
+	// watchInterval is how long a jail lives on after it has broken a limit.
 	watchInterval = 200 * time.Millisecond
 )
 
@@ -48,8 +48,8 @@ func (p *Process) Wait() error {
 	if !p.stop() {
 		return ErrUnverified
 	}
-	if broken == nil && p.cgroup != nil && p.cgroup.ranOutOfMemory() {
-		broken = ErrMemory
+	if broken == nil && p.cgroup != nil {
+		broken = p.cgroup.broken()
 	}
 	p.release()
 	return cmp.Or(broken, p.exitErr)
@@ -57,7 +57,7 @@ func (p *Process) Wait() error {
 
 func (p *Process) watch() error {
 	var tick <-chan time.Time
-	if p.cgroup == nil && p.initPID != 0 {
+	if p.initPID != 0 {
 		ticker := time.NewTicker(watchInterval)
 		defer ticker.Stop()
 		tick = ticker.C
@@ -73,11 +73,18 @@ func (p *Process) watch() error {
 		case <-p.killed:
 			return nil
 		case <-tick:
-			if err := measure(p.initPID).exceeds(p.limits); err != nil {
+			if err := p.overLimit(); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+func (p *Process) overLimit() error {
+	if p.cgroup != nil {
+		return p.cgroup.broken()
+	}
+	return measure(p.initPID).exceeds(p.limits)
 }
 
 // stop kills the jail's init and reports whether the jail is proven gone. The

@@ -26,7 +26,7 @@ func newHost(t *testing.T) *Host {
 	expect.NoError(t, err)
 	bubblewrap, err := tools.Bubblewrap("")
 	expect.NoError(t, err)
-	h, err := NewHost(bubblewrap, "nobody")
+	h, err := NewHost(bubblewrap, "nobody", System{})
 	expect.NoError(t, err)
 	return h
 }
@@ -117,7 +117,7 @@ func TestExposes(t *testing.T) {
 	for private, want := range map[string]string{
 		dir + "/state/not/yet": dir + "/link", dir: dir + "/link", dir + "/state2": "", "/usr/local/etc/minion.toml": "/usr",
 	} {
-		expect.Equal(t, private, Exposes([]string{dir + "/link"}, private), want)
+		expect.Equal(t, private, System{}.Exposes([]string{dir + "/link"}, private), want)
 	}
 }
 
@@ -135,7 +135,7 @@ func TestCgroupSettings(t *testing.T) {
 		[][]string{readFields(filepath.Join(dir, "engine"), "cgroup.procs"), readFields(path, "memory.max"), readFields(path, "pids.max")},
 		[][]string{{"42"}, {"536870912"}, {"128"}})
 	expect.NoError(t, writeSetting(path, "memory.events", "oom 1\noom_kill 1\n"))
-	expect.Equal(t, "out of memory", group.ranOutOfMemory(), true)
+	expect.Equal(t, "out of memory", errors.Is(group.broken(), ErrMemory), true)
 }
 
 func TestWritableMountIsBoundedAndCanBeRemoved(t *testing.T) {

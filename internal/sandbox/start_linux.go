@@ -24,7 +24,7 @@ const startTimeout = 30 * time.Second
 // Start builds a jail and starts the program in it. The caller must call Wait.
 // After an error, the program has not run.
 func (h *Host) Start(spec Spec) (_ *Process, err error) {
-	files := slices.Concat(etc(), spec.Files)
+	files := slices.Concat(h.system.etc(), spec.Files)
 	ends, err := newEnds(files)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the sandbox: %w", err)
@@ -93,7 +93,7 @@ func (h *Host) launch(cmd *exec.Cmd, spec Spec, files []File) error {
 			mounts[i].Host = staged[i+1]
 		}
 	}
-	cmd.Args = append([]string{"bwrap"}, arguments(spec, mounts, files)...)
+	cmd.Args = append([]string{"bwrap"}, arguments(h.system, spec, mounts, files)...)
 	return cmd.Start()
 }
 

@@ -13,7 +13,7 @@ var errUnsupported = errors.New("jobs run in a Linux sandbox, which this system 
 type Host struct{}
 
 // NewHost always fails on this system.
-func NewHost(_, _ string) (*Host, error) { return nil, errUnsupported }
+func NewHost(_, _ string, _ System) (*Host, error) { return nil, errUnsupported }
 
 // Describe says how jails are confined.
 func (*Host) Describe() string { return "" }

@@ -32,6 +32,8 @@ func Find(p modelapi.Provider, command string) (CLI, error) {
 	}
 	if cli, ok := Packaged(p); ok {
 		return cli, nil
+	} else if sealed() {
+		return CLI{}, notPackaged(p)
 	}
 	if cli, ok := pinned(p); ok {
 		return cli, nil
@@ -42,16 +44,12 @@ func Find(p modelapi.Provider, command string) (CLI, error) {
 	return CLI{}, fmt.Errorf("the %s CLI is not installed; run `minion tools install %s`, or set %s.command", p, p, p)
 }
 
-// Packaged finds a CLI in $MINION_TOOLS, or in the bin folder there.
-func Packaged(p modelapi.Provider) (CLI, bool) {
-	if dir := os.Getenv("MINION_TOOLS"); filepath.IsAbs(dir) {
-		for _, candidate := range []string{filepath.Join(dir, string(p)), filepath.Join(dir, "bin", string(p))} {
-			if cli, err := at(candidate); err == nil {
-				return cli, true
-			}
-		}
+// Remedy says how to get a CLI that works.
+func Remedy(p modelapi.Provider) string {
+	if sealed() {
+		return fmt.Sprintf("minion is tested with %s %s, so move the flake's nixpkgs input nearer to that", p, Version(p))
 	}
-	return CLI{}, false
+	return fmt.Sprintf("`minion tools install %s` installs the version that minion is tested with", p)
 }
 
 // HasSystemBubblewrap reports whether bubblewrap is on PATH.

@@ -64,8 +64,12 @@ func pinnedDir(p modelapi.Provider) (string, error) {
 
 // Install returns the pinned copy of a CLI, and fetches it first if it is not
 // there, after calling fetching. The copy appears whole or not at all, and
-// concurrent callers share one download.
+// concurrent callers share one download. A package that has a [Closure] fetches
+// nothing, and its own copy is returned.
 func Install(ctx context.Context, p modelapi.Provider, fetching func()) (CLI, error) {
+	if sealed() {
+		return Find(p, "")
+	}
 	if cli, ok := pinned(p); ok {
 		return cli, nil
 	}

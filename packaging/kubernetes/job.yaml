@@ -23,7 +23,7 @@ spec:
       terminationGracePeriodSeconds: 300
       containers:
         - name: worker
-          image: minion-worker:latest # yours: minion, Git, Node, socat and the CLIs
+          image: minion-worker:latest # `nix build .#worker-oci`, in your registry
           command: [minion, worker, --once]
           env:
             - { name: MINION_WORKER_URL, value: "{{.URL}}" }

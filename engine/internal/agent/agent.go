@@ -80,6 +80,8 @@ type CLI interface {
 	Login() Login
 	// NewStream reads the output of one Call.
 	NewStream() Stream
+	// Help prints the options that Call can use.
+	Help() Command
 	// ListModels asks for the catalogue without inference.
 	ListModels() Command
 	// ParseModels reads the output of ListModels.

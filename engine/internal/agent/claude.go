@@ -73,6 +73,8 @@ func (c claude) Call(run Run, prompt string) Command {
 
 func (claude) Sessions() string { return claudeHome + "/projects" }
 
+func (claude) Help() Command { return Command{Args: []string{"--help"}, Env: claudeEnv(Brokered)} }
+
 func (claude) ListModels() Command {
 	return claudeCommand(Brokered, `{"type":"control_request","request_id":"models","request":{"subtype":"initialize"}}`+"\n",
 		"--input-format", "stream-json", "--no-session-persistence")

@@ -121,6 +121,8 @@ func (codex) Login() Login {
 	}
 }
 
+func (codex) Help() Command { return codexCommand("", "exec", "--help") }
+
 func (codex) ListModels() Command {
 	return codexCommand(codexSettings+codexBrokered, "debug", "models", "--bundled")
 }

@@ -52,7 +52,8 @@ type rules struct {
 
 func rulesFor(g Grant) rules {
 	return rules{
-		provider: g.Provider, model: g.Model, allowedFields: g.AllowFields,
+		// Claude takes the suffix as a request for a long context, and does not send it.
+		provider: g.Provider, model: strings.TrimSuffix(g.Model, "[1m]"), allowedFields: g.AllowFields,
 		fields: strings.Fields(knownFields[g.Provider]),
 		kinds:  append(strings.Fields(knownKinds[g.Provider]), g.AllowKinds...),
 	}

@@ -98,13 +98,11 @@ func (l *loader) worker(f workerFile) *Worker {
 	w := &Worker{
 		File: l.path, URL: l.orchestratorURL("base_url", cmp.Or(f.BaseURL, os.Getenv(urlVariable))),
 		Token:  l.secret("token", f.Token, f.TokenFile, tokenVariable),
-		Pin:    strings.TrimPrefix(strings.ToLower(strings.TrimSpace(cmp.Or(f.Pin, os.Getenv(pinVariable)))), "sha256:"),
+		Pin:    l.pin(cmp.Or(f.Pin, os.Getenv(pinVariable))),
 		CAFile: l.place(f.CAFile), WorkDir: l.place(f.WorkRoot), Capacity: int(l.number("capacity", f.Capacity, 0, 1, 1024)),
 		Commands: map[modelapi.Provider]string{modelapi.Codex: l.program(f.Codex.Command), modelapi.Claude: l.program(f.Claude.Command)},
 	}
-	if !digestPattern.MatchString(w.Pin) {
-		l.fail("certificate_pin", "must be 64 hexadecimal digits, as `minion worker token` writes them")
-	} else if w.Pin != "" && w.CAFile != "" {
+	if w.Pin != "" && w.CAFile != "" {
 		l.fail("ca_file", "and certificate_pin are both set; remove one")
 	}
 	if cache, err := os.UserCacheDir(); w.WorkDir == "" && err == nil {
@@ -114,6 +112,14 @@ func (l *loader) worker(f workerFile) *Worker {
 	}
 	w.Sandbox = l.sandbox(f.Sandbox, w.PrivatePaths())
 	return w
+}
+
+func (l *loader) pin(written string) string {
+	pin := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(written)), "sha256:")
+	if !digestPattern.MatchString(pin) {
+		l.fail("certificate_pin", "must be 64 hexadecimal digits, as `minion worker token` writes them")
+	}
+	return pin
 }
 
 // PrivatePaths lists what no sandbox may be shown.

@@ -41,6 +41,7 @@ const (
 // with before the first job.
 type Local struct {
 	host       *sandbox.Host
+	system     sandbox.System
 	bubblewrap string
 	settings   config.Sandbox
 	workDir    string
@@ -59,8 +60,13 @@ func NewLocal(bubblewrap string, settings config.Sandbox, workDir string) (*Loca
 			return nil, fmt.Errorf("sandbox.read_only_paths: %w; correct the path or remove it", err)
 		}
 	}
-	host, err := sandbox.NewHost(bubblewrap, settings.User)
-	return &Local{host: host, bubblewrap: bubblewrap, settings: settings, workDir: workDir, clis: map[modelapi.Provider]*installed{}}, err
+	closure, err := tools.Closure()
+	if err != nil {
+		return nil, err
+	}
+	system := sandbox.System(closure)
+	host, err := sandbox.NewHost(bubblewrap, settings.User, system)
+	return &Local{host: host, system: system, bubblewrap: bubblewrap, settings: settings, workDir: workDir, clis: map[modelapi.Provider]*installed{}}, err
 }
 
 // Add makes a CLI available.
@@ -76,7 +82,7 @@ func (l *Local) Conceals(private []string) error {
 		mounted = append(mounted, cli.Root)
 	}
 	for _, path := range private {
-		if shown := sandbox.Exposes(mounted, path); shown != "" {
+		if shown := l.system.Exposes(mounted, path); shown != "" {
 			return fmt.Errorf("sandboxes see %s, which would show them %s; move that elsewhere", shown, path)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
@@ -18,28 +19,46 @@ import (
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 	"github.com/minion-appliance/minion/internal/text"
+	"github.com/minion-appliance/minion/internal/tools"
 )
 
 const preflightTimeout = 90 * time.Second
 
 var errPreflightTimeout = fmt.Errorf("the CLI did not finish within %s", preflightTimeout)
 
-// Models asks a CLI for its catalogue.
-func (l *Local) Models(ctx context.Context, p modelapi.Provider) (agent.Catalogue, error) {
+// ask returns what a CLI prints for a command that needs no model.
+func (l *Local) ask(ctx context.Context, p modelapi.Provider, command agent.Command) ([]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout, errPreflightTimeout)
 	defer cancel()
-	cli := agent.For(p)
-	spec, err := l.spec(p, cli.ListModels())
+	spec, err := l.spec(p, command)
 	if err != nil {
 		return nil, err
 	}
-	var listing bytes.Buffer
-	output := &lineWriter{line: func(line []byte) { listing.Write(line) }, overflow: cancel}
+	var printed bytes.Buffer
+	output := &lineWriter{line: func(line []byte) { printed.Write(line) }, overflow: cancel}
 	if err := l.run(ctx, spec, http.NotFoundHandler(), output); err != nil {
-		return nil, fmt.Errorf("list the models of %s: %w", l.clis[p].Path, cmp.Or(context.Cause(ctx), err))
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
 	output.flush()
-	catalogue, err := cli.ParseModels(listing.Bytes())
+	return printed.Bytes(), nil
+}
+
+// explain names all the options that a CLI lacks, if it does. Its own complaint names only the first.
+func (l *Local) explain(ctx context.Context, p modelapi.Provider, failure error) error {
+	help, _ := l.ask(ctx, p, agent.For(p).Help()) // the failure says enough
+	if lacking := agent.Lacking(agent.For(p), string(help)); lacking != nil {
+		return fmt.Errorf("%s lacks %s, which minion needs; %s", l.clis[p].Path, strings.Join(lacking, ", "), tools.Remedy(p))
+	}
+	return failure
+}
+
+// Models asks a CLI for its catalogue.
+func (l *Local) Models(ctx context.Context, p modelapi.Provider) (agent.Catalogue, error) {
+	listing, err := l.ask(ctx, p, agent.For(p).ListModels())
+	if err != nil {
+		return nil, l.explain(ctx, p, fmt.Errorf("list the models of %s: %w", l.clis[p].Path, err))
+	}
+	catalogue, err := agent.For(p).ParseModels(listing)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w; correct %s.command, or remove it and run `minion tools install %[3]s`", l.clis[p].Path, err, p)
 	}
@@ -71,7 +90,7 @@ func (l *Local) Preflight(ctx context.Context, model job.Model, upstream broker.
 	}
 	cli.innerSandbox = false
 	if err := w.probe(ctx, Call{Model: model}, upstream, ""); err != nil {
-		return "", fmt.Errorf("%s does not work in the sandbox: %w; `minion tools install %s` installs the version that minion is tested with", cli.Path, err, model.Provider)
+		return "", l.explain(ctx, model.Provider, fmt.Errorf("%s does not work in the sandbox: %w; %s", cli.Path, err, tools.Remedy(model.Provider)))
 	}
 	return innerOff, nil
 }
