@@ -3,7 +3,7 @@
 {
   lib, buildEnv, closureInfo, runCommand, writeShellScriptBin,
   bashInteractive, bubblewrap, cacert, claude-code, codex, coreutils, diffutils, findutils,
-  gawk, gitMinimal, gnugrep, gnused, nodejs, ripgrep, socat,
+  gawk, gitMinimal, gnugrep, gnused, gnutar, gzip, nodejs, ripgrep, socat,
   engine,
   withClaude ? true,
   # For the sandbox, such as the compilers of your checks.
@@ -17,7 +17,7 @@ let
     pathsToLink = [ "/bin" ];
     paths =
       extraPackages
-      ++ [ bashInteractive coreutils diffutils findutils gawk gnugrep gnused ripgrep ]
+      ++ [ bashInteractive coreutils diffutils findutils gawk gnugrep gnused gnutar gzip ripgrep ]
       ++ [ bubblewrap codex gitMinimal nodejs socat ]
       ++ lib.optional withClaude claude-code;
   };

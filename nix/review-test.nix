@@ -6,7 +6,8 @@ self: {
     { config, pkgs, ... }:
     {
       imports = [ self.nixosModules.default ./images/example.nix ];
-      virtualisation.memorySize = 2048;
+      # No job starts with under 1 GiB free.
+      virtualisation = { diskSize = 4096; memorySize = 2048; };
       environment.systemPackages = [ pkgs.curl pkgs.jq ];
 
       services.minion = {

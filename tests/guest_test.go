@@ -80,7 +80,8 @@ func (g *guest) boot(forward string, more ...string) {
 	expect.NoError(g.t, err)
 	defer listener.Close()
 	cmd := exec.Command("qemu-system-x86_64", append([]string{
-		"-accel", "tcg", "-machine", "q35", "-cpu", "max", "-m", "2048", "-smp", "2", "-nodefaults", "-display", "none", "-no-reboot",
+		// With two emulated processors, the kernel can crash under QEMU 7.2.
+		"-accel", "tcg", "-machine", "q35", "-cpu", "max", "-m", "2048", "-smp", "1", "-nodefaults", "-display", "none", "-no-reboot",
 		"-serial", "stdio", "-serial", "unix:" + socket,
 		"-kernel", g.root + "/vmlinuz", "-initrd", g.root + "/initrd.img", "-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.firstboot=off",
 		"-drive", "file=" + g.dir + "/root.img,format=raw,if=virtio",

@@ -62,6 +62,9 @@ func TestModuleWithGoodSettings(t *testing.T) {
 	e = good(goodService + `services.minion.interval = "5min";`)
 	expect.Contains(t, string(e.Systemd.Services["minion"])+string(e.Systemd.Timers["minion"]), "bin/minion once", `"wantedBy":[]`, `"OnUnitInactiveSec":"5min"`)
 
+	e = good(goodService + `services.minion = { package = pkgs.withGo; extraPackages = [ pkgs.nftables ]; };`)
+	expect.Contains(t, string(e.Systemd.Services["minion"]), "/store/minion+go+nftables/")
+
 	e = good(goodWorker)
 	expect.Contains(t, string(e.Systemd.Services["minion-worker"])+e.Files["minion/worker.toml"], `["token:/run/keys/worker"]`, "/run/credentials/minion-worker.service/token")
 	expect.Equal(t, "a worker's units", len(e.Systemd.Services), 1)
@@ -86,6 +89,7 @@ func TestModuleWithBadSettings(t *testing.T) {
 		goodService + `services.minion.secrets.claude.api_key = "keys/claude";`:                          "must be an absolute path",
 		goodService + `services.minion.settings.state_dir = "/var/lib/minion2";`:                         "can write only /var/lib/minion",
 		goodService + `services.minion = { interval = "5m"; settings.webhook.listen = ":1"; };`:          "take no webhooks",
+		goodService + `services.minion.secrets.claude.api_key_file = "/run/key";`:                        "with no _file",
 		goodService + `security.allowUserNamespaces = false;`:                                            "needs user namespaces",
 		goodService + `services.minion.setings = { };`:                                                   "does not exist",
 		"services.minion-worker.enable = true;":                                                          "needs tokenFile and settings.base_url",

@@ -176,6 +176,16 @@ func TestNixFlake(t *testing.T) {
 		expect.Lacks(t, seen, "minion-source", "minion-engine", "go-modules", ".drv", "share", "local")
 	})
 
+	step("a fix with setup and a check needs nothing of the host", func(t *testing.T, n *nix) {
+		w := newWorld(t)
+		w.configure("[[repositories]]", `setup.command = ["sh", "-c", "echo fetched >$XDG_CACHE_HOME/dependency"]
+			checks = [{ id = "uses", command = ["sh", "-c", "grep fetched $XDG_CACHE_HOME/dependency"] }]`)
+		w.play(edit)
+		w.Hub.Say(w.Issue, w.Writer, "@minion-bot fix")
+		n.must(true, n.flake("run", here, "--", "once", "--config", w.Config)...)
+		w.expectJobs("published")
+	})
+
 	step("extra packages join the closure", func(t *testing.T, n *nix) {
 		extended := n.must(false, "nix-build", "--no-out-link", "--expr", fmt.Sprintf(`let
 			nixpkgs = { outPath = %s; lib = import %[1]s/lib.nix; };

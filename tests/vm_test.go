@@ -110,9 +110,9 @@ func TestVMService(t *testing.T) {
 	g.run(`echo '{"delay_seconds": 8, "say": "Fine."}' >/run/script.json
 		body='{"body": "@minion-bot review"}'
 		exec 3<>/dev/tcp/127.0.0.1/8100
-		printf 'POST /repos/acme/widgets/issues/2/comments HTTP/1.0\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s' \
+		printf 'POST /repos/acme/widgets/issues/2/comments HTTP/1.0\r\nUser-Agent: test\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s' \
 			"$(grep -o 'rehearsal-writer-[A-Z0-9]*' /run/rehearsal/rehearsal.json)" ${#body} "$body" >&3
-		cat <&3
+		grep '201 Created' <&3
 		grep -q -m1 'Use few words' <(timeout 200 tail -F -n +1 /run/rehearsal/model.jsonl 2>&1)`)
 	expect.Contains(t, g.run("systemctl reload minion; minion jobs list"), "running")
 	expect.Contains(t, g.run("systemctl stop minion; minion jobs list"), "published")

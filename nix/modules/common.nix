@@ -4,7 +4,7 @@ let
   inherit (lib) mkOption types;
   cfg = config.services.${name};
   toml = pkgs.formats.toml { };
-  package = cfg.package.override { inherit (cfg) extraPackages; };
+  package = cfg.package.override (given: { extraPackages = (given.extraPackages or [ ]) ++ cfg.extraPackages; });
 
   # The keys that hold a secret itself. What is below sandbox.env, or is a policy's settings, is the operator's own.
   inlineSecrets =

@@ -48,6 +48,10 @@ in
           message = "services.minion.secrets.github.token is missing; set it to the path of the bot's token.";
         }
         {
+          assertion = lib.all (key: builtins.match ".*[.](token|api_key|secret|tls_key|tls_cert)" key != null) (builtins.attrNames secrets);
+          message = "The keys in services.minion.secrets are token, api_key, secret, tls_key and tls_cert, with no _file.";
+        }
+        {
           assertion = inStateDir cfg.settings.state_dir && inStateDir (cfg.settings.work_root or stateDir);
           message = "services.minion can write only ${stateDir}; keep settings.state_dir and work_root there, and mount a disk on it.";
         }

@@ -11,7 +11,8 @@ let
   }) { extraPackages = [ ]; };
   pkgs = lib.genAttrs [ "coreutils" "go" "nftables" "util-linux" ] package // {
     inherit lib;
-    stdenv.hostPlatform.system = "x86_64-linux";
+    withGo = (package "minion").override { extraPackages = [ pkgs.go ]; };
+    stdenv.hostPlatform = { system = "x86_64-linux"; isAarch64 = false; };
     formats.toml = _: {
       type = let value = with types; oneOf [ bool int float str path (attrsOf value) (listOf value) ]; in value;
       generate = _: builtins.toJSON;

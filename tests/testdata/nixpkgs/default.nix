@@ -84,12 +84,14 @@ let
       // { inherit meta; };
 
     bashInteractive = copies "bash" [ "bash" "sh" ];
-    coreutils = copies "coreutils" [ "cat" "dirname" "env" "head" "kill" "ls" "mkdir" "rm" "tail" "true" "uname" ];
+    coreutils = copies "coreutils" [ "$(dpkg -L coreutils | grep bin/ | grep -v '\\[')" ];
     diffutils = copies "diffutils" [ "diff" ];
-    findutils = copies "findutils" [ "find" ];
+    findutils = copies "findutils" [ "find" "xargs" ];
     gawk = copies "gawk" [ "awk" ];
     gnugrep = copies "gnugrep" [ "grep" ];
     gnused = copies "gnused" [ "sed" ];
+    gnutar = copies "gnutar" [ "tar" ];
+    gzip = copies "gzip" [ "gzip" ];
     gitMinimal = copies "git" [ "git" ];
     socat = copies "socat" [ "socat" ];
     hello = pkgs.writeShellScriptBin "hello" "echo Hello, world";
