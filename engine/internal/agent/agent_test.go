@@ -38,3 +38,9 @@ func TestResolve(t *testing.T) {
 	_, _, err := catalogue.Resolve("small-1", "low")
 	expect.Error(t, err, "takes no effort")
 }
+
+func TestLackingNamesEveryOption(t *testing.T) {
+	help := "--json --skip-git-repo-check --cd <DIR> -m, --model --output-schema --sandbox --add-dir --strict-config-file"
+	expect.Equal(t, "options", Lacking(For(modelapi.Codex), help), []string{"--strict-config", "--ignore-rules"})
+	expect.Equal(t, "without a help text", Lacking(For(modelapi.Codex), "Segmentation fault"), nil)
+}

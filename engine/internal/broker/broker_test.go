@@ -66,6 +66,12 @@ func TestRules(t *testing.T) {
 	}
 }
 
+func TestClaudesLongContextSuffixIsNoPartOfTheModel(t *testing.T) {
+	rules := rulesFor(Grant{Upstream: Upstream{Provider: modelapi.Claude}, Model: "m[1m]"})
+	expect.NoError(t, rules.check([]byte(`{"model":"m"}`)))
+	expect.Error(t, rules.check([]byte(`{"model":"n"}`)), "may use only m")
+}
+
 func TestMeterReadsWhatWasSentHoweverItIsSplit(t *testing.T) {
 	usage := modelapi.Usage{Input: 600, CacheRead: 400, CacheCreation: 200, Output: 50}
 	for _, p := range modelapi.Providers {

@@ -51,9 +51,12 @@ type rules struct {
 }
 
 func rulesFor(g Grant) rules {
+	if g.Provider == modelapi.Claude {
+		// The CLI takes the suffix as a request for a long context, and does not send it.
+		g.Model = strings.TrimSuffix(g.Model, "[1m]")
+	}
 	return rules{
-		// Claude takes the suffix as a request for a long context, and does not send it.
-		provider: g.Provider, model: strings.TrimSuffix(g.Model, "[1m]"), allowedFields: g.AllowFields,
+		provider: g.Provider, model: g.Model, allowedFields: g.AllowFields,
 		fields: strings.Fields(knownFields[g.Provider]),
 		kinds:  append(strings.Fields(knownKinds[g.Provider]), g.AllowKinds...),
 	}
