@@ -42,5 +42,5 @@ func TestResolve(t *testing.T) {
 func TestLackingNamesEveryOption(t *testing.T) {
 	help := "--json --skip-git-repo-check --cd <DIR> -m, --model --output-schema --sandbox --add-dir --strict-config-file"
 	expect.Equal(t, "options", Lacking(For(modelapi.Codex), help), []string{"--strict-config", "--ignore-rules"})
-	expect.Equal(t, "without a help text", Lacking(For(modelapi.Codex), "Segmentation fault"), nil)
+	expect.Equal(t, "of another program", Lacking(For(modelapi.Codex), "Usage: true [--help]"), nil)
 }
