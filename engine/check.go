@@ -20,6 +20,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/roster"
+	"github.com/minion-appliance/minion/engine/internal/web"
 	"github.com/minion-appliance/minion/internal/disk"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
@@ -66,8 +67,11 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 			return "has its secret; serve listens on " + listen, err
 		}})
 	}
-	overlay, _ := e.overlay(ctx) // the state's step reports a store that cannot be read
-	for _, listed := range roster.New(e.config, overlay).All() {
+	if e.config.Admin.Listen != "" {
+		steps = append(steps, step{"dashboard", nil, func(ctx context.Context) (string, error) { return web.Verify(ctx, e.config.Admin) }})
+	}
+	served, _ := e.roster(ctx) // the state's step reports a store that cannot be read
+	for _, listed := range served.All() {
 		about := func(name string, needs []string, run func(context.Context, config.Repository) (string, error)) {
 			steps = append(steps, step{listed.Name + name, needs, func(ctx context.Context) (string, error) { return run(ctx, listed) }})
 		}
@@ -179,7 +183,7 @@ func (p *parts) checkFork(ctx context.Context, listed config.Repository) (string
 	if err != nil {
 		return "", err
 	}
-	fork, err := (&gate.Gate{Roster: roster.New(p.config, nil), Hub: p.hub, Bot: p.bot}).SafeFork(ctx, repo, repo.DefaultBranch)
+	fork, err := (&gate.Gate{Roster: roster.New(p.config, roster.Overlay{}), Hub: p.hub, Bot: p.bot}).SafeFork(ctx, repo, repo.DefaultBranch)
 	if err != nil {
 		return "", err
 	}

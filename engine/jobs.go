@@ -42,6 +42,8 @@ func askAbout[Q, A any](ctx context.Context, e *Engine, op control.Op[Q, A], id 
 
 func itself(id job.ID) job.ID { return id }
 
+func order(id job.ID) control.Order { return control.Order{Job: id} }
+
 // Jobs lists at most limit jobs, or all if it is 0, newest first.
 func (e *Engine) Jobs(ctx context.Context, limit int) ([]Job, error) {
 	jobs, err := ask(ctx, e, control.List, limit)
@@ -59,18 +61,18 @@ func (e *Engine) Job(ctx context.Context, id string) (JobDetail, error) {
 // Stop fences a job's calls and its result, and ends its sandbox. The job's
 // Stop field says whether that was seen to happen.
 func (e *Engine) Stop(ctx context.Context, id string) (Job, error) {
-	return askAbout(ctx, e, control.Stop, id, itself)
+	return askAbout(ctx, e, control.Stop, id, order)
 }
 
 // Approve lets a held job go on.
 func (e *Engine) Approve(ctx context.Context, id string) (Job, error) {
-	return askAbout(ctx, e, control.Approve, id, itself)
+	return askAbout(ctx, e, control.Approve, id, order)
 }
 
 // Publish has an unconfirmed job look for its result once more, and post it if
 // it is not there. Without a service, the next pass does that.
 func (e *Engine) Publish(ctx context.Context, id string) (Job, error) {
-	return askAbout(ctx, e, control.Publish, id, itself)
+	return askAbout(ctx, e, control.Publish, id, order)
 }
 
 // Tail shows a job's lines from the first, and follows them until the job is

@@ -35,15 +35,15 @@ type parts struct {
 	workDir string
 	scratch string // holds the proof
 
-	hub          *forge.Client
-	bot          forge.Identity
-	proof        source.Proof
-	executor     *executor.Local
-	main, critic job.Model
-	approved     []job.Model
-	models       []wire.Model // all three
-	policies     *policy.Registry
-	accounts     accounts
+	hub                                  *forge.Client
+	bot                                  forge.Identity
+	proof                                source.Proof
+	executor                             *executor.Local
+	main, critic                         job.Model
+	approved, mainChoices, criticChoices []job.Model
+	models                               []wire.Model // all of those
+	policies                             *policy.Registry
+	accounts                             accounts
 }
 
 func newParts(c *config.Config, workDir string, policies *policy.Registry) *parts {
@@ -238,18 +238,25 @@ func (p *parts) chooseModels(ctx context.Context, provider modelapi.Provider) (s
 			failures = append(failures, fmt.Errorf("%s: %s: %w", p.config.File, what, err))
 		}
 		*into, chosen = job.Model{Provider: provider, Name: role.Model, Effort: role.Effort}, append(chosen, strings.TrimSpace(what+" "+role.Model+" "+role.Effort))
+		if _, priced := p.config.Budget.Cost(role.Model, modelapi.Usage{}); !priced && role.Model != "" && p.config.Budget.CountsMoney() {
+			failures = append(failures, fmt.Errorf("%s: %s: %s has no price, so a budget in money cannot be kept; list it under [[prices]]", p.config.File, what, role.Model))
+		}
 		settings := p.config.Providers[provider]
 		p.models = append(p.models, wire.Model{Model: *into, Unlisted: role.Unlisted, AllowFields: settings.AllowFields, AllowKinds: settings.AllowKinds})
 	}
 	choose("main", p.config.Main, &p.main)
 	choose("critic", p.config.Rounds.Critic, &p.critic)
-	if provider == p.config.Main.Provider {
-		p.approved = make([]job.Model, len(p.config.ApprovedModels))
-		for i, role := range p.config.ApprovedModels {
-			role.Unlisted = p.config.Main.Unlisted
-			choose("approved_models", role, &p.approved[i])
+	chooseEach := func(what string, roles []config.Role, into *[]job.Model) {
+		for _, role := range roles {
+			if role.Provider == provider {
+				*into = append(*into, job.Model{})
+				choose(what, role, &(*into)[len(*into)-1])
+			}
 		}
 	}
+	chooseEach("approved_models", p.config.ApprovedModels, &p.approved)
+	chooseEach("admin.user_model_choices.main", p.config.Admin.MainChoices, &p.mainChoices)
+	chooseEach("admin.user_model_choices.critic", p.config.Admin.CriticChoices, &p.criticChoices)
 	return strings.Join(chosen, ", "), errors.Join(failures...)
 }
 
@@ -298,8 +305,11 @@ func (p *parts) secrets(ctx context.Context) (secrets []string) {
 		token, _ := worker.Token.Read(ctx)
 		secrets = append(secrets, token)
 	}
-	signing, _ := p.config.Webhook.Secret.Read(ctx)
-	secrets = append(append(secrets, signing), p.accounts.secrets(ctx)...)
+	for _, secret := range append(p.config.Admin.Secrets(), p.config.Webhook.Secret) {
+		value, _ := secret.Read(ctx)
+		secrets = append(secrets, value)
+	}
+	secrets = append(secrets, p.accounts.secrets(ctx)...)
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < 12 })
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -19,24 +20,28 @@ import (
 // and their modules again, for new jobs. If that fails it keeps the old ones.
 // Either is logged.
 func (e *Engine) ReloadPolicies(ctx context.Context) {
+	if err := e.reloadPolicies(ctx); err != nil {
+		e.log.Error("the policies are not reloaded, and the old ones stay", "cause", err)
+	}
+}
+
+func (e *Engine) reloadPolicies(ctx context.Context) error {
 	r := e.running.Load()
 	if r == nil {
-		e.log.Warn("the policies are not reloaded, since minion is still starting; signal again")
-		return
+		return errors.New("minion is still starting; signal again")
 	}
-	policies := r.policies
 	c, err := config.Load(e.config.File)
 	if err == nil {
-		err = policies.Load(ctx, c.Policies)
+		err = r.policies.Load(ctx, c.Policies)
 	}
 	if err != nil {
-		e.log.Error("the policies are not reloaded, and the old ones stay", "cause", err)
-		return
+		return err
 	}
-	if err := policies.TrySamples(); err != nil {
+	if err := r.policies.TrySamples(); err != nil {
 		e.log.Warn("policies", "detail", err)
 	}
-	e.log.Info("policies reloaded", "policies", policies.String())
+	e.log.Info("policies reloaded", "policies", r.policies.String())
+	return nil
 }
 
 // Watch is Tail for people: the configuration's policies can reword or hide each line.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,10 +36,15 @@ func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
 			return setup(err)
 		}
 		defer stopWebhook()
+		ctx, stopDashboard, err := e.serveDashboard(ctx, s)
+		if err != nil {
+			return setup(err)
+		}
+		defer stopDashboard()
 		// Every effect waits for the journal, so a service that cannot reach it is hung.
 		defer notifyReady(e.log, drain, func() { s.Journal.Open() })()
 		e.log.Info("serving", "bot", s.Bot.Login, "repositories", len(s.Roster.All()))
-		return s.Serve(ctx, drain)
+		return cmp.Or(s.Serve(ctx, drain), stopDashboard())
 	})
 }
 
@@ -79,7 +85,7 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	}
 	executors := pool.New(c, e.log)
 	executors.SetWorkers(ctx, c.Remote.Workers)
-	stopControl, err := control.Serve(c.StateDir, db, state.Journal, executors.Workers)
+	stopControl, err := control.Serve(c.StateDir, control.Desk{Journal: state.Journal, Store: db, Workers: executors.Workers})
 	if err != nil {
 		return err
 	}
@@ -92,6 +98,9 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	parts, err := e.start(ctx, policies, patient)
 	if err != nil {
 		return err
+	}
+	if err := policies.LoadUploaded(ctx, state.Roster.Overlay().Edits.Policies); err != nil {
+		return setup(fmt.Errorf("%w; `minion config reset` takes back the dashboard's edits", err))
 	}
 	if c.Remote.Local {
 		executors.UseLocal(parts.executor)
@@ -109,7 +118,8 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	return body(service.New(c, e.log, state, service.Outside{
 		Hub: parts.hub, Bot: parts.bot, Pool: executors, Policies: policies, Providers: broker.NewTransport(),
 		Sources: source.NewMirrors(filepath.Join(c.StateDir, "mirrors"), source.DefaultLimits),
-		Main:    parts.main, Critic: parts.critic, Approved: parts.approved, Account: parts.accounts.open, Secrets: parts.secrets, Room: parts.room,
+		Main:    parts.main, Critic: parts.critic, Approved: parts.approved, MainChoices: parts.mainChoices, CriticChoices: parts.criticChoices,
+		Account: parts.accounts.open, Secrets: parts.secrets, Room: parts.room,
 	}))
 }
 

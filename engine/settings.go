@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/control"
@@ -14,22 +12,26 @@ import (
 // A Setting is one key's value in force, and where it came from.
 type Setting = config.Setting
 
-// Settings lists the configuration with its defaults, and the repositories
-// that invitations have added. Secrets are masked.
+// Settings lists the configuration in force: with its defaults, and with what
+// invitations and the dashboard have added. Secrets are masked.
 func (e *Engine) Settings(ctx context.Context) ([]Setting, error) {
-	c := e.config
-	overlay, err := e.overlay(ctx)
-	settings := c.Settings()
-	for i, invited := range slices.DeleteFunc(overlay, func(i roster.Invited) bool { return !i.Serves(c) }) {
-		settings = append(settings, c.InvitedSettings(c.Invited(invited.Name, invited.ID, invited.OwnerID), len(c.Repositories)+i, invited.At.Format(time.RFC3339))...)
-	}
-	return settings, err
+	r, err := e.roster(ctx)
+	return r.Settings(), err
 }
 
-func (e *Engine) overlay(ctx context.Context) ([]roster.Invited, error) {
-	overlay, err := ask(ctx, e, control.Invited, struct{}{})
-	if errors.Is(err, control.ErrNoStore) {
-		return nil, nil
+// ResetSettings takes back every edit that was made on the dashboard. No service may be running.
+func (e *Engine) ResetSettings(ctx context.Context) error {
+	if _, err := ask(ctx, e, control.Reset, struct{}{}); !errors.Is(err, control.ErrNoStore) {
+		return err
 	}
-	return overlay, err
+	return nil
+}
+
+// roster has the file alone if the store cannot be read.
+func (e *Engine) roster(ctx context.Context) (*roster.Roster, error) {
+	overlay, err := ask(ctx, e, control.Overlay, struct{}{})
+	if errors.Is(err, control.ErrNoStore) {
+		err = nil
+	}
+	return roster.New(e.config, overlay), err
 }

@@ -14,7 +14,7 @@ import (
 
 func configCommand(g *globals) *cobra.Command {
 	var asJSON bool
-	return group("config", "Look at the configuration", jsonFlag(&cobra.Command{
+	return group("config", "Look at the configuration in force", jsonFlag(&cobra.Command{
 		Use: "show", Short: "List every value in force and where it came from, with secrets masked", Args: cobra.NoArgs,
 		RunE: verb(func([]string) error {
 			e, err := g.engine()
@@ -23,7 +23,7 @@ func configCommand(g *globals) *cobra.Command {
 			}
 			settings, err := e.Settings(context.Background())
 			if err != nil {
-				err = fmt.Errorf("the repositories that invitations have added are left out: %w", err)
+				err = fmt.Errorf("what invitations and the dashboard have added is left out: %w", err)
 			}
 			if asJSON {
 				return errors.Join(err, printJSON(settings))
@@ -38,5 +38,17 @@ func configCommand(g *globals) *cobra.Command {
 			}
 			return err
 		}),
-	}, &asJSON))
+	}, &asJSON), &cobra.Command{
+		Use: "reset", Short: "Take back every edit that was made on the dashboard, while no service runs", Args: cobra.NoArgs,
+		RunE: verb(func([]string) error {
+			e, err := g.engine()
+			if err == nil {
+				err = e.ResetSettings(context.Background())
+			}
+			if err == nil {
+				fmt.Println("The dashboard's edits are taken back.")
+			}
+			return err
+		}),
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,11 +21,15 @@ import (
 
 func demoCommand() *cobra.Command {
 	var stage stageFlags
-	var action string
+	var action, listen string
+	var serve bool
 	command := &cobra.Command{
 		Use: "demo", Short: "Watch a job from start to end, with no account", Args: cobra.NoArgs,
 		Long: "Answer a command on a simulated GitHub, with a scripted model. The rest is real: Git, the\nstore, the sandbox, the broker and the CLI, which is installed if need be.\n\n`minion rehearse` keeps such a world running, to try the other verbs against.",
 		RunE: verb(func([]string) error {
+			if serve {
+				return demoDashboard(&stage, listen)
+			}
 			at := slices.IndexFunc(rehearsal.Scenes, func(s rehearsal.Scene) bool { return s.Command == action })
 			if at < 0 {
 				return usageError{fmt.Errorf("--action cannot be %q; choose review, fix, audit or security-audit", action)}
@@ -38,6 +41,9 @@ func demoCommand() *cobra.Command {
 	command.Flags().StringVar(&action, "action", rehearsal.Scenes[0].Command, "the `command` to show: review, fix, audit or security-audit")
 	command.Flags().BoolVar(&stage.Live, "live", false, "use the real model, and pay for it with your key")
 	command.Flags().StringVar(&stage.LiveKeyFile, "key-file", "", "the `file` with the key for --live (default the environment)")
+	command.Flags().BoolVar(&serve, "serve", false, "leave the dashboard running on a few jobs, and print how to sign in")
+	command.Flags().StringVar(&listen, "listen", "127.0.0.1:0", "the loopback `address` for --serve; port 0 takes a free one")
+	command.MarkFlagsMutuallyExclusive("serve", "action")
 	return command
 }
 
@@ -65,16 +71,12 @@ func demo(stage *stageFlags, scene rehearsal.Scene) (err error) {
 	}
 	ctx, stop := interruptible()
 	defer stop()
-	if stage.Dir, err = os.MkdirTemp("", "minion-demo-"); err != nil {
-		return err
-	}
-	defer os.RemoveAll(stage.Dir)
-	r, err := stage.start(ctx)
+	r, end, err := stage.startTemporary(ctx)
 	if err != nil {
 		return err
 	}
-	defer r.Close()
-	e, err := engine.Load(r.Config, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
+	defer end()
+	e, err := engine.Load(r.Config, quietLogger())
 	if err == nil && scene.StandIn {
 		err = e.InstallSkills(ctx)
 	}
@@ -106,6 +108,13 @@ func demo(stage *stageFlags, scene rehearsal.Scene) (err error) {
 	return nil
 }
 
+// follow is tail for a job that may not have been accepted yet.
+func follow(ctx context.Context, tail func(context.Context, string, func(engine.Line)) error, id string, show func(engine.Line)) {
+	for errors.Is(tail(ctx, id, show), engine.ErrSetup) && ctx.Err() == nil {
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
 // watchPass runs one pass and shows its only job as it goes.
 func watchPass(ctx context.Context, e *engine.Engine, progress screen) (engine.JobDetail, error) {
 	const id = "1"
@@ -114,9 +123,7 @@ func watchPass(ctx context.Context, e *engine.Engine, progress screen) (engine.J
 	watched := make(chan struct{})
 	go func() {
 		defer close(watched)
-		for errors.Is(e.Watch(watching, id, progress.line), engine.ErrSetup) && watching.Err() == nil {
-			time.Sleep(50 * time.Millisecond) // there is no job yet
-		}
+		follow(watching, e.Watch, id, progress.line)
 	}()
 	if err := e.Once(ctx, nil); err != nil {
 		return engine.JobDetail{}, err

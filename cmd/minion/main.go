@@ -9,8 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -35,9 +33,6 @@ func main() {
 	}
 	if err == nil {
 		return
-	}
-	if len(args) > 0 && !slices.Contains(os.Args, args[0]) && strings.HasPrefix(err.Error(), "unknown command") {
-		err = fmt.Errorf("that flag stands for `minion %s`, which this version does not have", args[0])
 	}
 	fmt.Fprintln(os.Stderr, "minion:", text.Visible(err.Error()))
 	failure, ran := errors.AsType[verbError](err)
@@ -86,6 +81,10 @@ func (g *globals) engine() (*engine.Engine, error) {
 
 func logger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
 
+func quietLogger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
+}
+
 func rootCommand() *cobra.Command {
 	g := &globals{}
 	root := &cobra.Command{
@@ -97,7 +96,7 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&g.config, "config", "",
 		"the configuration `file` (default $MINION_CONFIG, then minion/minion.toml in ~/.config, then in /etc)")
-	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), jobsCommand(g), policyCommand(g),
+	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), jobsCommand(g), usageCommand(g), hashCommand(), policyCommand(g),
 		loginCommand(g), configCommand(g), storeCommand(g), workerCommand(g), demoCommand(), rehearseCommand(), skillsCommand(g), toolsCommand(), versionCommand())
 	return root
 }

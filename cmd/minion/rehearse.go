@@ -59,6 +59,20 @@ func (s *stageFlags) start(ctx context.Context) (_ *rehearsal.Rehearsal, err err
 	return r, nil
 }
 
+// startTemporary is start in a folder that end removes.
+func (s *stageFlags) startTemporary(ctx context.Context) (r *rehearsal.Rehearsal, end func(), err error) {
+	if s.Dir, err = os.MkdirTemp("", "minion-demo-"); err != nil {
+		return nil, nil, err
+	}
+	if r, err = s.start(ctx); err != nil {
+		return nil, nil, errors.Join(err, os.RemoveAll(s.Dir))
+	}
+	return r, func() {
+		r.Close()
+		_ = os.RemoveAll(s.Dir) // it is in the temp folder
+	}, nil
+}
+
 func rehearseCommand() *cobra.Command {
 	var stage stageFlags
 	var script string

@@ -20,6 +20,7 @@ import (
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/rehearsal/hub"
 	"github.com/minion-appliance/minion/internal/rehearsal/model"
+	"github.com/minion-appliance/minion/internal/rehearsal/signin"
 )
 
 // Options say what to rehearse.
@@ -56,6 +57,7 @@ type Rehearsal struct {
 	Config           string // the path of minion.toml
 	Hub              *hub.Hub
 	Model            *model.Model
+	SignIn           *signin.Provider
 
 	Bot, Writer, Reader, Stranger *hub.User
 	Repository, Fork              *hub.Repository
@@ -80,7 +82,8 @@ func Start(ctx context.Context, o Options) (_ *Rehearsal, err error) {
 
 	hubURL, err := r.serve(int(o.Port), func(url string) http.Handler {
 		r.Hub = hub.New(url, filepath.Join(r.Dir, "git"))
-		return r.Hub
+		r.SignIn = &signin.Provider{URL: url, People: r.people}
+		return r.SignIn.Before(r.Hub)
 	})
 	if err != nil {
 		return nil, err

@@ -32,10 +32,10 @@ type Entry struct {
 	Event   []byte
 	Summary []byte
 	Open    bool
-	Kept    Kept      // if it is not open
-	Request string    // the identity to bind to the job, if not empty
-	Usage   *UsageRow // replaces the row of the same call, if not nil
-	Line    Line      // is added, if it has data
+	Kept    Kept       // if it is not open
+	Request string     // the identity to bind to the job, if not empty
+	Usage   []UsageRow // replace the rows of the same calls
+	Line    Line       // is added, if it has data
 }
 
 // A Line is one entry of a job's live display.
@@ -65,8 +65,8 @@ func (s *Store) Append(e Entry) error {
 	if e.Request != "" {
 		set(append([]byte{requestKeys}, e.Request...), binary.BigEndian.AppendUint64(nil, e.Job))
 	}
-	if e.Usage != nil {
-		set(e.Usage.key(), e.Usage.encode())
+	for _, row := range e.Usage {
+		set(row.key(), row.encode())
 	}
 	if e.Line.Data != nil {
 		set(seqKey(lineKeys, e.Job, e.Line.Seq), e.Line.Data)

@@ -25,6 +25,9 @@ type UsageRow struct {
 const (
 	UsageIncomplete = 1 << iota // the counts hold an estimate, or the call has no recorded end
 	UsageReported               // they are a CLI's word
+	// The job has ended, in one of these ways. A row with neither leaves that to the job's summary.
+	UsagePublished
+	UsageFailed
 )
 
 // A row's value is these numbers as varints, then these texts, each followed by a NUL.
@@ -34,7 +37,8 @@ func (r *UsageRow) fields() ([7]*int64, [7]*string) {
 }
 
 func timeKey(t time.Time) []byte {
-	return binary.BigEndian.AppendUint64([]byte{usageKeys}, uint64(t.UnixNano()))
+	nanos := max(0, t.Sub(time.Unix(0, 0))) // Sub saturates, where UnixNano would wrap
+	return binary.BigEndian.AppendUint64([]byte{usageKeys}, uint64(nanos))
 }
 
 func (r *UsageRow) key() []byte {
@@ -75,14 +79,16 @@ func (r *UsageRow) decode(key, value []byte) error {
 	return nil
 }
 
-// Usage visits the calls that started at or after from, oldest first.
-func (s *Store) Usage(from time.Time, visit func(UsageRow)) error {
+// Usage visits the calls that started at or after from and before to, oldest
+// first. A zero time is no bound. The row is valid only during the visit.
+func (s *Store) Usage(from, to time.Time, visit func(*UsageRow) error) error {
 	var row UsageRow
 	return s.scan([]byte{usageKeys}, timeKey(from), forward, func(key, value []byte) error {
 		if err := row.decode(key, value); err != nil {
 			return err
+		} else if !to.IsZero() && !row.Started.Before(to) {
+			return errEnough
 		}
-		visit(row)
-		return nil
+		return visit(&row)
 	})
 }

@@ -45,8 +45,9 @@ type Upstream struct {
 // A Grant is what one call may use.
 type Grant struct {
 	Upstream
-	Model  string
-	Budget int64 // in the unit of [modelapi.Usage.Charge]
+	Model string
+	// Budget is asked before each request. If it fails, the call is halted.
+	Budget func() error
 
 	Guard *Guard // nil if no policy sees tool calls
 
@@ -63,7 +64,6 @@ type Grant struct {
 
 // Reasons for a halt.
 var (
-	ErrBudget      = errors.New("the token budget is used up")
 	ErrUnavailable = errors.New("the provider turned the call away")
 	ErrFailing     = fmt.Errorf("the provider refused %d requests", maxFailures)
 )
@@ -174,16 +174,14 @@ func (c *Call) enter() bool {
 // admit says why no more may be spent, if that is so.
 func (c *Call) admit() error {
 	c.mu.Lock()
-	reason, spent, failures := c.halted, c.receipt.Usage.Charge(), c.failures
+	reason, failures := c.halted, c.failures
 	c.mu.Unlock()
-	switch {
-	case reason != nil:
+	if reason != nil {
 		return reason
-	case spent >= c.grant.Budget:
-		reason = ErrBudget
-	case failures >= maxFailures:
+	}
+	if reason = c.grant.Budget(); reason == nil && failures >= maxFailures {
 		reason = ErrFailing
-	default:
+	} else if reason == nil {
 		return nil
 	}
 	c.halt(reason)

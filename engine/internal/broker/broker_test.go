@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -99,6 +100,8 @@ type bench struct {
 	halted chan error
 }
 
+var errBudget = errors.New("the budget is used up")
+
 func newBench(t *testing.T, budget int64, provider http.HandlerFunc) bench {
 	t.Helper()
 	upstream := httptest.NewServer(provider)
@@ -106,9 +109,11 @@ func newBench(t *testing.T, budget int64, provider http.HandlerFunc) bench {
 		upstream.Close()
 	}
 	b := bench{halted: make(chan error, 10)}
+	var spent atomic.Int64
 	b.Call = Open(Grant{
-		Upstream: Upstream{Provider: modelapi.Codex, BaseURL: upstream.URL + "/v1", Key: key}, Model: "m", Budget: budget,
-		Metered: func(modelapi.Usage) error { return nil }, Progress: func() {}, Refused: func(string) {}, Halt: func(err error) { b.halted <- err },
+		Upstream: Upstream{Provider: modelapi.Codex, BaseURL: upstream.URL + "/v1", Key: key}, Model: "m",
+		Budget:  func() error { return map[bool]error{true: errBudget}[spent.Load() >= budget] },
+		Metered: func(u modelapi.Usage) error { spent.Add(u.Charge()); return nil }, Progress: func() {}, Refused: func(string) {}, Halt: func(err error) { b.halted <- err },
 	}, NewTransport())
 	front := httptest.NewServer(b.Call)
 	t.Cleanup(front.Close)
@@ -156,7 +161,7 @@ func TestForwardsWithTheKeyUntilTheBudgetOrTheCallEnds(t *testing.T) {
 	})
 	expect.Lacks(t, b.ask(t)+b.ask(t), "the-operators", "minion:")
 	expect.Contains(t, b.ask(t), "budget is used up")
-	expect.Equal(t, "the halt", <-b.halted, ErrBudget)
+	expect.Equal(t, "the halt", <-b.halted, errBudget)
 	expect.Equal(t, "usage", b.Close().Usage, modelapi.Usage{Input: 140, Output: 60})
 	expect.Contains(t, b.ask(t), "the call is over")
 }

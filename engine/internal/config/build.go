@@ -53,7 +53,7 @@ func (l *loader) build(f file) *Config {
 		Inactivity:       time.Minute * time.Duration(l.number("inactivity_timeout_minutes", f.InactivityTimeoutMinutes, 10, 1, 240)),
 		PublicationGrace: time.Second * time.Duration(l.number("publication_grace_seconds", f.PublicationGraceSeconds, 120, 1, 3600)),
 		MaxContextBytes:  int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 32<<10, 1, 64<<20)),
-		JobTokens:        l.number("budget.job_tokens", f.Budget.JobTokens, 5_000_000, 1, NoBudget),
+		Budget:           l.budget(f.Budget, f.Prices),
 		GitHub:           l.github(f.GitHub),
 		Commands:         l.commands(f.Commands),
 		AlwaysOnSkills:   l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
@@ -66,7 +66,8 @@ func (l *loader) build(f file) *Config {
 	c.WorkDir = cmp.Or(l.place(f.WorkRoot), filepath.Join(c.StateDir, "work"))
 	c.Repositories = l.repositories(f.Repositories, c.Commands)
 	c.Rounds = l.rounds(f, c.Providers)
-	c.Policies, c.ApprovedModels = l.policies(f.Policies), l.approvedModels(f)
+	c.Policies, c.ApprovedModels = l.policies(f.Policies), l.models("approved_models", f.ApprovedModels, c.Main)
+	c.Admin = l.admin(f.Admin, c)
 	c.Remote = l.remote(f, c)
 	c.Sandbox = l.sandbox(f.Sandbox, c.PrivatePaths())
 	l.yieldToLogins(c)

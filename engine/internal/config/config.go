@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/skill"
@@ -33,11 +34,12 @@ type Config struct {
 	PublicationGrace  time.Duration
 	MaxContextBytes   int
 	MaxDiffBytes      int
-	JobTokens         int64
+	Budget            budget.Terms
 
 	GitHub    GitHub
 	Webhook   Webhook
 	Remote    Remote
+	Admin     Admin
 	Retention Retention
 	// InvitationOwners are those whose repositories the bot joins when it is invited.
 	InvitationOwners []request.Account
@@ -53,6 +55,7 @@ type Config struct {
 	ApprovedModels []Role
 
 	lines map[string]int // where each key that has a value is written
+	edits Edits
 }
 
 // GitHub says where GitHub is and how to sign in.
@@ -110,12 +113,16 @@ type Repository struct {
 	// CleanReviews is negative if the repository leaves it to the others.
 	CleanReviews                         int
 	AllowWorkflowChanges, AssumeForkSafe bool
-
-	actorLogins []string
+	// Accounts are the rule's actors, with their logins.
+	Accounts []request.Account
+	Origin   Origin
 }
 
 // StoreDir is where the store lives.
 func (c *Config) StoreDir() string { return filepath.Join(c.StateDir, "store") }
+
+// ReportsDir is where the reports of security audits are kept.
+func (c *Config) ReportsDir() string { return filepath.Join(c.StateDir, "audits") }
 
 // Skills is where installed skills live.
 func (c *Config) Skills() skill.Library { return skill.Library(filepath.Join(c.StateDir, "skills")) }
@@ -129,14 +136,16 @@ func (c *Config) Secrets() []Secret {
 	for _, worker := range c.Remote.Workers {
 		secrets = append(secrets, worker.Token)
 	}
-	return secrets
+	return append(secrets, c.Admin.Secrets()...)
 }
 
 // PrivatePaths lists what no sandbox may be shown.
 func (c *Config) PrivatePaths() []string {
 	paths := []string{c.File, c.StateDir, c.WorkDir}
-	if c.Remote.KeyFile != "" {
-		paths = append(paths, c.Remote.KeyFile)
+	for _, key := range []string{c.Remote.KeyFile, c.Admin.KeyFile} {
+		if key != "" {
+			paths = append(paths, key)
+		}
 	}
 	for _, secret := range c.Secrets() {
 		if secret.file != "" && !slices.Contains(paths, secret.file) {

@@ -84,12 +84,12 @@ func TestEachRoleCanHaveItsOwnAccount(t *testing.T) {
 	expect.Equal(t, "the critic's endpoint", c.Account(job.CriticRole, modelapi.Claude).BaseURL, "https://example.com")
 	expect.Equal(t, "the main endpoint", c.Account(job.Main, modelapi.Claude).BaseURL, "https://api.anthropic.com")
 	expect.Contains(t, fmt.Sprint(c.PrivatePaths()), "/srv/minion/other")
-	expect.Equal(t, "budget", c.JobTokens, 5_000_000)
+	expect.Equal(t, "budget", c.Budget.Job.Tokens, 5_000_000)
 
 	c = mustParse(t, "adversarial = \"codex\"\ncodex.auth = \"login\"\n"+sampleTOML)
-	expect.Equal(t, "budget with a login", c.JobTokens, NoBudget)
+	expect.Equal(t, "budget with a login", c.Budget.Job.Tokens, NoBudget)
 	expect.Contains(t, fmt.Sprint(c.Warnings), `:2: codex.auth is "login"`, "no token budget")
-	expect.Equal(t, "budget with a login that no role uses", mustParse(t, "codex.auth = \"login\"\n"+sampleTOML).JobTokens, 5_000_000)
+	expect.Equal(t, "budget with a login that no role uses", mustParse(t, "codex.auth = \"login\"\n"+sampleTOML).Budget.Job.Tokens, 5_000_000)
 	expect.Contains(t, fmt.Sprint(mustParse(t, "clean_reviews = 2\n"+sampleTOML).Warnings), "no effect without a critic")
 }
 

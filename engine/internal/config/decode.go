@@ -32,6 +32,14 @@ func (l *loader) decode(path string, value any, target reflect.Value) {
 			}
 		}
 		take(l, path, value, into, "a whole number, without quotes")
+	case *float64:
+		switch number := value.(type) {
+		case int64:
+			value = float64(number)
+		case json.Number:
+			value, _ = number.Float64() // one that is too large is infinite, and is refused later
+		}
+		take(l, path, value, into, "a number, without quotes or a currency")
 	case *time.Duration:
 		written := fmt.Sprint(value)
 		if strings.Trim(written, "0123456789") == "" {

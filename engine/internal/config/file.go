@@ -53,7 +53,9 @@ type file struct {
 	MaxFixFiles    int64            `key:"max_fix_files"`
 	MaxFixBytes    int64            `key:"max_fix_bytes"`
 
-	Admin            unused `key:"admin" why:"this version has no dashboard"`
+	Prices []filePrice `key:"prices"`
+	Admin  fileAdmin   `key:"admin"`
+
 	WorkRootMaxBytes unused `key:"work_root_max_bytes" why:"sandbox.disk_mib bounds each job"`
 }
 
@@ -137,7 +139,57 @@ type fileRetention struct {
 }
 
 type fileBudget struct {
-	JobTokens int64 `key:"job_tokens"`
+	JobTokens           int64   `key:"job_tokens"`
+	JobCost             float64 `key:"job_cost"`
+	JobTurns            int64   `key:"job_turns"`
+	RequesterHourlyJobs int64   `key:"requester_hourly_jobs"`
+	RequesterTokens     int64   `key:"requester_daily_tokens"`
+	RequesterCost       float64 `key:"requester_daily_cost"`
+	RepositoryTokens    int64   `key:"repository_daily_tokens"`
+	RepositoryCost      float64 `key:"repository_daily_cost"`
+	DailyTokens         int64   `key:"daily_tokens"`
+	DailyCost           float64 `key:"daily_cost"`
+	Currency            string  `key:"currency"`
+}
+
+type filePrice struct {
+	Model         string  `key:"model"`
+	Input         float64 `key:"input"`
+	CachedInput   float64 `key:"cached_input"`
+	CacheCreation float64 `key:"cache_creation"`
+	Output        float64 `key:"output"`
+}
+
+type fileAdmin struct {
+	Listen           string              `key:"listen"`
+	URL              string              `key:"url"`
+	CertFile         string              `key:"tls_cert_file"`
+	KeyFile          string              `key:"tls_key_file"`
+	Administrators   []fileAdministrator `key:"administrators"`
+	GitHub           fileOAuth           `key:"github_oauth"`
+	GitLab           fileOAuth           `key:"gitlab_oauth"`
+	Choices          fileChoices         `key:"user_model_choices"`
+	MetricsToken     string              `key:"metrics_token"`
+	MetricsTokenFile string              `key:"metrics_token_file"`
+}
+
+type fileAdministrator struct {
+	Username         string `key:"username"`
+	PasswordHash     string `key:"password_hash"`
+	PasswordHashFile string `key:"password_hash_file"`
+}
+
+type fileOAuth struct {
+	ClientID         string `key:"client_id"`
+	ClientSecret     string `key:"client_secret"`
+	ClientSecretFile string `key:"client_secret_file"`
+	RedirectURL      string `key:"redirect_url"`
+	BaseURL          string `key:"base_url"`
+}
+
+type fileChoices struct {
+	Main   []fileRole `key:"main"`
+	Critic []fileRole `key:"critic"`
 }
 
 type fileSandbox struct {

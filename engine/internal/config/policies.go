@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/policyhooks"
 )
 
@@ -18,6 +17,8 @@ type Policy struct {
 	Fuel         int64
 	MemoryMiB    int
 	Settings     json.RawMessage
+	// Uploaded says that the module is in the store, and Module is empty.
+	Uploaded bool
 }
 
 var digestPattern = regexp.MustCompile(`^([0-9a-f]{64})?$`)
@@ -51,15 +52,16 @@ func (l *loader) policies(written []filePolicy) (all []Policy) {
 	return all
 }
 
-func (l *loader) approvedModels(f file) (all []Role) {
-	for i, choice := range f.ApprovedModels {
-		key := element("approved_models", i)
+// models reads other choices of a model for a role.
+func (l *loader) models(key string, written []fileRole, role Role) (all []Role) {
+	for i, choice := range written {
+		key := element(key, i)
 		if choice.Model == "" {
 			l.fail(key+".model", "must be set")
 		}
 		all = append(all, Role{
-			Provider: modelapi.Provider(strings.ToLower(cmp.Or(f.Main, string(modelapi.Codex)))),
-			Model:    l.modelName(key+".model", choice.Model), Effort: strings.ToLower(l.modelName(key+".effort", choice.Effort)),
+			Provider: role.Provider, Unlisted: role.Unlisted,
+			Model: l.modelName(key+".model", choice.Model), Effort: strings.ToLower(l.modelName(key+".effort", choice.Effort)),
 		})
 	}
 	return all

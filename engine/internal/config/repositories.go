@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -46,10 +45,8 @@ func (l *loader) skills(written, defaults []string) (sources []string) {
 		return defaults
 	}
 	for _, source := range written {
-		if source = strings.TrimSpace(source); strings.Contains(source, "://") {
-			sources = append(sources, strings.TrimRight(source, "/"))
-		} else if source != "" {
-			sources = append(sources, filepath.Clean(l.place(source)))
+		if source = skillSource(l.path, source); source != "" {
+			sources = append(sources, source)
 		}
 	}
 	return sources
@@ -59,14 +56,12 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 	names, ids := map[string]bool{}, map[int64]bool{}
 	for i, f := range written {
 		key := element("repositories", i)
-		r := Repository{Name: strings.TrimSpace(f.Name), Rule: request.Rule{
+		r := Repository{Name: strings.TrimSpace(f.Name), Origin: FromFile, Rule: request.Rule{
 			RepositoryID: f.ID, OwnerID: f.OwnerID, DenyAll: f.DenyAllActors,
 			Commands: l.actions(key+".actions", f.Actions, commands),
 		}}
-		for _, actor := range l.pinned(key+".allowed_actors", f.AllowedActors, key+".allowed_actor_ids", f.AllowedActorIDs) {
-			r.Actors, r.actorLogins = append(r.Actors, actor.ID), append(r.actorLogins, actor.Login)
-		}
-		r.Checks, r.CleanReviews = l.checks(key+".checks", f.Checks), int(l.number(key+".clean_reviews", f.CleanReviews, -1, 0, maxRounds))
+		r.setActors(l.pinned(key+".allowed_actors", f.AllowedActors, key+".allowed_actor_ids", f.AllowedActorIDs))
+		r.Checks, r.CleanReviews = l.checks(key+".checks", f.Checks), int(l.number(key+".clean_reviews", f.CleanReviews, -1, 0, MaxRounds))
 		if r.AllowHosts = l.hosts(key+".allow_hosts", f.AllowHosts); l.written[key+".setup"] {
 			r.Setup = new(l.step(key+".setup", "setup", f.Setup))
 		}
@@ -89,14 +84,11 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 	return all
 }
 
-// Invited gives the terms of a repository that an invitation has registered:
-// every command, for any writer.
-func (c *Config) Invited(name string, id, ownerID int64) Repository {
-	r := Repository{Name: name, CleanReviews: -1, Rule: request.Rule{RepositoryID: id, OwnerID: ownerID, Commands: map[string]request.Permission{}}}
-	for name, command := range c.Commands {
-		r.Commands[name] = command.MinPermission
+func (r *Repository) setActors(accounts []request.Account) {
+	r.Accounts, r.Actors = accounts, nil
+	for _, a := range accounts {
+		r.Actors = append(r.Actors, a.ID)
 	}
-	return r
 }
 
 func (l *loader) actions(key string, names []string, commands map[string]Command) map[string]request.Permission {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/modelapi"
 )
@@ -158,8 +159,10 @@ func (l *loader) yieldToLogins(c *Config) {
 			continue
 		}
 		key := a.Section() + ".auth"
-		if l.written["budget.job_tokens"] {
-			l.fail("budget.job_tokens", `cannot be enforced with %s = "login", whose traffic the broker cannot read; remove it, or use an API key`, key)
+		for _, limit := range meteredBudgets {
+			if l.written[limit] {
+				l.fail(limit, `cannot be enforced with %s = "login", whose traffic the broker cannot read; remove it, or use an API key`, key)
+			}
 		}
 		if c.Remote.Listen != "" {
 			l.fail(key, `cannot be "login" with remote_executor: a login never leaves this host; use an API key`)
@@ -168,6 +171,6 @@ func (l *loader) yieldToLogins(c *Config) {
 			l.fail("sandbox.inner", `cannot be "off" with %s = "login": the CLI's own sandbox is what hides the login from the model`, key)
 		}
 		l.warn(key, `is "login", whose traffic the broker cannot read: there is no token budget, and usage is the CLI's own report`)
-		c.JobTokens = NoBudget
+		c.Budget = budget.Terms{Prices: c.Budget.Prices, Job: budget.Amount{Tokens: NoBudget}, RequesterHourlyJobs: c.Budget.RequesterHourlyJobs}
 	}
 }

@@ -8,7 +8,8 @@ import (
 	"github.com/minion-appliance/minion/internal/modelapi"
 )
 
-const maxRounds = 20
+// MaxRounds is the most that any count of rounds or reviews can be.
+const MaxRounds = 20
 
 // Rounds says how a proposal is criticised and revised.
 type Rounds struct {
@@ -30,28 +31,43 @@ func (r Rounds) requester(id int64) int {
 }
 
 // CleanReviews is how many a fix needs: the repository's number, or else the
-// requester's, or else everyone's.
-func (r Rounds) CleanReviews(repository Repository, requesterID int64) int {
-	switch own := r.requester(requesterID); {
-	case r.Critic.Provider == "":
+// requester's, or else everyone's. An edit cannot go below what the file asks for.
+func (c *Config) CleanReviews(repository Repository, requesterID int64) int {
+	r := c.Rounds
+	if r.Critic.Provider == "" {
 		return 0
-	case repository.CleanReviews >= 0:
-		return repository.CleanReviews
-	case own >= 0:
-		return r.requesters[own].cleanReviews
+	}
+	written := []int{repository.CleanReviews, -1, -1}
+	if own := r.requester(requesterID); own >= 0 {
+		written[1] = r.requesters[own].cleanReviews
+	}
+	if _, set := c.lines["clean_reviews"]; set {
+		written[2] = r.cleanReviews
+	}
+	edited := []*int{c.edits.Repositories[repository.RepositoryID].CleanReviews, c.edits.Requesters[requesterID].CleanReviews, c.edits.CleanReviews}
+	floor := slices.IndexFunc(written, func(n int) bool { return n >= 0 })
+	for level, edit := range edited {
+		switch {
+		case edit != nil && floor >= 0:
+			return max(*edit, written[floor])
+		case edit != nil:
+			return *edit
+		case level == floor:
+			return written[floor]
+		}
 	}
 	return r.cleanReviews
 }
 
 func (l *loader) rounds(f file, providers map[modelapi.Provider]Provider) Rounds {
-	most := l.number("critic_stopping.max_rounds", f.CriticStopping.MaxRounds, 5, 1, maxRounds)
+	most := l.number("critic_stopping.max_rounds", f.CriticStopping.MaxRounds, 5, 1, MaxRounds)
 	r := Rounds{
 		Max:              int(most),
 		NonblockingAfter: int(l.number("critic_stopping.nonblocking_after_round", f.CriticStopping.NonblockingAfter, most-1, 0, most)),
-		Streak:           int(l.number("critic_stopping.consecutive_no_blocker_rounds", f.CriticStopping.Streak, 2, 0, maxRounds)),
+		Streak:           int(l.number("critic_stopping.consecutive_no_blocker_rounds", f.CriticStopping.Streak, 2, 0, MaxRounds)),
 		MaxFixFiles:      int(l.number("max_fix_files", f.MaxFixFiles, 100, 1, 10_000)),
 		MaxFixBytes:      int(l.number("max_fix_bytes", f.MaxFixBytes, 1<<20, 1, 32<<20)),
-		cleanReviews:     int(l.number("clean_reviews", f.CleanReviews, 1, 0, maxRounds)),
+		cleanReviews:     int(l.number("clean_reviews", f.CleanReviews, 1, 0, MaxRounds)),
 	}
 	if f.Adversarial != "" {
 		r.Critic = l.role(job.CriticRole, "adversarial", f.Adversarial, f.CriticSettings, providers)
@@ -66,7 +82,7 @@ func (l *loader) rounds(f file, providers map[modelapi.Provider]Provider) Rounds
 		if r.requester(each.ID) >= 0 || each.ID <= 0 {
 			l.fail(key+".id", "must be an account's numeric ID, listed once; `gh api users/LOGIN --jq .id` prints it")
 		}
-		r.requesters = append(r.requesters, requester{each.ID, int(l.number(key+".clean_reviews", each.CleanReviews, int64(r.cleanReviews), 0, maxRounds))})
+		r.requesters = append(r.requesters, requester{each.ID, int(l.number(key+".clean_reviews", each.CleanReviews, int64(r.cleanReviews), 0, MaxRounds))})
 	}
 	return r
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/modelapi"
 )
 
@@ -17,9 +19,9 @@ import (
 type Setting struct {
 	Key   string          `json:"key"`
 	Value json.RawMessage `json:"value"`
-	// Source is "file", "default", "environment" or "invitation".
+	// Source is "file", "default", "environment", "invitation" or "dashboard".
 	Source string `json:"source"`
-	// Where says more: a file and line, a variable, or a time.
+	// Where says more: a file and line, or a variable.
 	Where string `json:"where,omitempty"`
 }
 
@@ -70,23 +72,15 @@ func (c *Config) Settings() (rows []Setting) {
 	put(s, "max_github_context_bytes", c.MaxContextBytes)
 	put(s, "max_diff_bytes", c.MaxDiffBytes)
 	put(s, "always_on_skills", list(c.AlwaysOnSkills))
-	logins, ids := []string{}, []int64{}
-	for _, owner := range c.InvitationOwners {
-		logins, ids = append(logins, owner.Login), append(ids, owner.ID)
-	}
-	put(s, "invitation_owners", logins)
-	put(s, "invitation_owner_ids", ids)
+	s.accounts("invitation_owners", "invitation_owner_ids", c.InvitationOwners)
 	put(s, "github.api_url", c.GitHub.APIURL)
 	s.secret(c.GitHub.Token)
 	put(s, "webhook.listen", c.Webhook.Listen)
 	s.secret(c.Webhook.Secret)
 	put(s, "retention.days", c.Retention.Age.Hours()/24)
 	put(s, "retention.max_mib", c.Retention.Bytes>>20)
-	if c.UsesLogin() {
-		put(s, "budget.job_tokens", json.RawMessage("null"))
-	} else {
-		put(s, "budget.job_tokens", c.JobTokens)
-	}
+	s.budget()
+	s.below("admin").admin()
 	s.remote()
 	s.models()
 	s.rounds()
@@ -112,14 +106,20 @@ func (c *Config) Settings() (rows []Setting) {
 	return rows
 }
 
-// InvitedSettings lists the values of a repository that an invitation has
-// registered, as if it stood at a place in the file's list.
-func (c *Config) InvitedSettings(r Repository, place int, where string) (rows []Setting) {
-	sheet{c, element("repositories", place) + ".", &rows}.repository(r)
-	for i := range rows {
-		rows[i].Source, rows[i].Where = "invitation", where
+// Layered marks the settings that differ from those below as coming from a source.
+func Layered(below, settings []Setting, source string) []Setting {
+	known := map[string]Setting{}
+	for _, s := range below {
+		known[s.Key] = s
 	}
-	return rows
+	for i, s := range settings {
+		if was, ok := known[s.Key]; ok && bytes.Equal(was.Value, s.Value) {
+			settings[i] = was
+		} else {
+			settings[i].Source, settings[i].Where = source, ""
+		}
+	}
+	return settings
 }
 
 func (s sheet) secret(secret Secret) {
@@ -137,6 +137,15 @@ func (s sheet) secret(secret Secret) {
 	default:
 		put(s, secret.key, "")
 	}
+}
+
+func (s sheet) accounts(key, idsKey string, accounts []request.Account) {
+	logins, ids := []string{}, []int64{}
+	for _, a := range accounts {
+		logins, ids = append(logins, a.Login), append(ids, a.ID)
+	}
+	put(s, key, logins)
+	put(s, idsKey, ids)
 }
 
 func (s sheet) remote() {
@@ -186,10 +195,14 @@ func (s sheet) models() {
 		put(s, "allow_fields", list(p.AllowFields))
 		put(s, "allow_kinds", list(p.AllowKinds))
 	}
-	for i, approved := range s.ApprovedModels {
-		s := s.below(element("approved_models", i))
-		put(s, "model", approved.Model)
-		put(s, "effort", approved.Effort)
+	s.choices("approved_models", s.ApprovedModels)
+}
+
+func (s sheet) choices(key string, roles []Role) {
+	for i, r := range roles {
+		s := s.below(element(key, i))
+		put(s, "model", r.Model)
+		put(s, "effort", r.Effort)
 	}
 }
 
@@ -213,6 +226,7 @@ func (s sheet) rounds() {
 	put(s, "critic_stopping.nonblocking_after_round", r.NonblockingAfter)
 	put(s, "critic_stopping.consecutive_no_blocker_rounds", r.Streak)
 	put(s, "clean_reviews", r.cleanReviews)
+	s.below("dashboard").edits()
 	put(s, "max_fix_files", r.MaxFixFiles)
 	put(s, "max_fix_bytes", r.MaxFixBytes)
 	for i, requester := range r.requesters {
@@ -244,8 +258,7 @@ func (s sheet) repository(r Repository) {
 	put(s, "id", r.RepositoryID)
 	put(s, "owner_id", r.OwnerID)
 	put(s, "actions", list(slices.Sorted(maps.Keys(r.Commands))))
-	put(s, "allowed_actors", list(r.actorLogins))
-	put(s, "allowed_actor_ids", list(r.Actors))
+	s.accounts("allowed_actors", "allowed_actor_ids", r.Accounts)
 	put(s, "deny_all_actors", r.DenyAll)
 	put(s, "allow_workflow_changes", r.AllowWorkflowChanges)
 	put(s, "assume_fork_safe", r.AssumeForkSafe)

@@ -24,6 +24,12 @@ approved_models = [{ model = "m" }]
 policies = [{ module = "p.wasm" }]
 remote_executor = { listen = "a:1", executor_id = "a", token = "hunter2-hunter2-hunter2-hunter2-hunter2-hunter2" }
 workers = [{ name = "b" }]
+prices = [{ model = "m", input = 1, output = 2.5 }]
+admin.metrics_token = "hunter2"
+admin.administrators = [{ username = "a", password_hash_file = "hash" }]
+admin.github_oauth = { client_id = "a", client_secret = "hunter2" }
+admin.gitlab_oauth = { client_id = "a", client_secret = "hunter2" }
+admin.user_model_choices = { main = [{ model = "m" }], critic = [{ model = "m" }] }
 fleet = { command = ["a"], template = "b" }
 `+sampleTOML+`clean_reviews = 1
 setup.command = ["make"]
@@ -36,7 +42,7 @@ checks = [{ id = "test", command = ["make"] }]
 	}
 	expect.Lacks(t, shown.String(), "hunter2")
 	expect.Contains(t, shown.String(), `github.token="********" file `+place+":4\n", `codex.api_key="********" environment $CODEX_API_KEY`,
-		"max_runtime_minutes=240 default", `main_settings.effort="high" file `+place+":19\n", "repositories[1].id=9007199254740993 file")
+		"max_runtime_minutes=240 default", `main_settings.effort="high" file `+place+":25\n", "repositories[1].id=9007199254740993 file")
 
 	keys := "\n" + regexp.MustCompile(`\[\d+\]|\.review\b|_file\b`).ReplaceAllString(shown.String(), "")
 	otherSpellings := []string{"state_path", "job_timeout_minutes", "reasoning_effort", ""}

@@ -34,7 +34,7 @@ func (op Op[Q, A]) Ask(ctx context.Context, stateDir, storeDir string, question 
 		func(s *store.Store) error {
 			j, err := journal.Load(s, slog.New(slog.DiscardHandler))
 			if err == nil {
-				answer, err = op.answer(ctx, desk{Journal: j, store: s}, question)
+				answer, err = op.answer(ctx, Desk{Journal: j, Store: s}, question)
 			}
 			return err
 		})

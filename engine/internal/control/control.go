@@ -24,21 +24,27 @@ import (
 
 const socketName = "control.sock"
 
-// A desk is the journal, and whether a service is moving its jobs on.
-type desk struct {
+// A Desk is the journal, and whether a service is moving its jobs on.
+type Desk struct {
 	*journal.Journal
-	store   *store.Store
-	live    bool
-	workers func() []pool.Status // nil without a service
+	Store   *store.Store
+	Workers func() []pool.Status // nil without a service
 }
+
+func (d Desk) live() bool { return d.Workers != nil }
 
 // An Op is one thing that can be asked.
 type Op[Q, A any] struct {
 	name   string
-	answer func(context.Context, desk, Q) (A, error)
+	answer func(context.Context, Desk, Q) (A, error)
 }
 
-func (op Op[Q, A]) register(mux *http.ServeMux, d desk) {
+// At answers a question within the service.
+func (op Op[Q, A]) At(ctx context.Context, d Desk, question Q) (A, error) {
+	return op.answer(ctx, d, question)
+}
+
+func (op Op[Q, A]) register(mux *http.ServeMux, d Desk) {
 	mux.HandleFunc("POST /"+op.name, func(w http.ResponseWriter, r *http.Request) {
 		var question Q
 		var answer A
@@ -59,7 +65,7 @@ func (op Op[Q, A]) register(mux *http.ServeMux, d desk) {
 
 // Serve answers on the state folder's socket until stop is called. The caller
 // must have the store open, which shows that any old socket is dead.
-func Serve(stateDir string, s *store.Store, j *journal.Journal, workers func() []pool.Status) (stop func(), err error) {
+func Serve(stateDir string, d Desk) (stop func(), err error) {
 	path := filepath.Join(stateDir, socketName)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -77,10 +83,10 @@ func Serve(stateDir string, s *store.Store, j *journal.Journal, workers func() [
 	}
 	mux := http.NewServeMux()
 	for _, op := range ops {
-		op.register(mux, desk{j, s, true, workers})
+		op.register(mux, d)
 	}
 	mux.HandleFunc("POST /backup", func(w http.ResponseWriter, _ *http.Request) {
-		if s.Backup(w) != nil {
+		if d.Store.Backup(w) != nil {
 			panic(http.ErrAbortHandler) // the asker must see a cut as a cut
 		}
 	})

@@ -44,15 +44,7 @@ type Call struct {
 func detail(j job.Job, events []job.Event) Detail {
 	d := Detail{
 		Summary: journal.Summarize(j), Title: j.Request.Thread.Title, SourceURL: j.Request.Source.URL, Commit: j.Request.Thread.Head,
-		Deadline: j.Deadline, Worker: j.Executor, PostURL: cmp.Or(j.Publication.URL, j.Reply.URL), Usage: j.Usage(), Calls: []Call{}, Admissions: []job.Admission{}, Result: j.Result,
-	}
-	switch {
-	case j.Outcome != nil:
-		d.Cause = cmp.Or(j.Outcome.Detail, j.Outcome.Note, j.Outcome.Reason.Reply())
-	case j.Hold != nil:
-		d.Cause = j.Hold.Why
-	case j.Waiting != nil:
-		d.Cause = j.Waiting.Cause
+		Cause: j.Cause(), Deadline: j.Deadline, Worker: j.Executor, PostURL: cmp.Or(j.Publication.URL, j.Reply.URL), Usage: j.Usage(), Calls: []Call{}, Admissions: []job.Admission{}, Result: j.Result,
 	}
 	for _, c := range j.Calls {
 		d.Calls = append(d.Calls, Call{c.Role, c.Model.Provider, c.Model.Name, c.Model.Effort, c.OpenedAt, c.ClosedAt, c.Unpaid, c.Usage})

@@ -8,11 +8,13 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/pool"
 	"github.com/minion-appliance/minion/engine/internal/roster"
+	"github.com/minion-appliance/minion/engine/internal/usage"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
@@ -25,25 +27,29 @@ var (
 	// Tail returns a job's next lines. A service waits a while for some.
 	Tail = Op[Position, Lines]{"tail", tail}
 	// Stop stops a job, and waits a while to see it end.
-	Stop = Op[job.ID, journal.Summary]{"stop", stop}
+	Stop = Op[Order, journal.Summary]{"stop", stop}
 	// Approve ends a job's hold.
-	Approve = Op[job.ID, journal.Summary]{"approve", approve}
+	Approve = Op[Order, journal.Summary]{"approve", approve}
 	// Publish has an unconfirmed job post its result again, and waits a while to see it end.
-	Publish = Op[job.ID, journal.Summary]{"publish", publish}
-	// Invited returns the repositories that invitations have registered.
-	Invited = Op[struct{}, []roster.Invited]{"invited", invited}
+	Publish = Op[Order, journal.Summary]{"publish", publish}
+	// Overlay returns what invitations and the dashboard have added to the configuration.
+	Overlay = Op[struct{}, roster.Overlay]{"overlay", overlay}
+	// Reset takes back the dashboard's edits. A service refuses it.
+	Reset = Op[struct{}, struct{}]{"reset", reset}
+	// Usage returns a report.
+	Usage = Op[PricedQuery, usage.Report]{"usage", report}
 	// Workers returns the service's, or nil if none runs.
 	Workers = Op[struct{}, []pool.Status]{"workers", workers}
 	// Request returns what a job was asked to do.
 	Request = Op[job.ID, abi.Request]{"request", describe}
 )
 
-var ops = []interface{ register(*http.ServeMux, desk) }{List, Show, Tail, Stop, Approve, Publish, Invited, Workers, Request}
+var ops = []interface{ register(*http.ServeMux, Desk) }{List, Show, Tail, Stop, Approve, Publish, Overlay, Reset, Usage, Workers, Request}
 
 // patience is longer than a sandbox and its broker take to end.
 const patience = 25 * time.Second
 
-func list(_ context.Context, d desk, limit int) ([]journal.Summary, error) {
+func list(_ context.Context, d Desk, limit int) ([]journal.Summary, error) {
 	jobs := []journal.Summary{}
 	err := d.Summaries(func(s journal.Summary) bool {
 		jobs = append(jobs, s)
@@ -52,7 +58,7 @@ func list(_ context.Context, d desk, limit int) ([]journal.Summary, error) {
 	return jobs, err
 }
 
-func show(_ context.Context, d desk, id job.ID) (Detail, error) {
+func show(_ context.Context, d Desk, id job.ID) (Detail, error) {
 	j, events, err := d.History(id)
 	if errors.Is(err, journal.ErrForgotten) {
 		summary, err := d.Summary(id)
@@ -73,7 +79,7 @@ type Lines struct {
 	Last  bool // no more will come
 }
 
-func tail(ctx context.Context, d desk, at Position) (part Lines, err error) {
+func tail(ctx context.Context, d Desk, at Position) (part Lines, err error) {
 	d.await(ctx, func() bool {
 		part.Lines, part.Last, err = d.Lines(at.Job, at.Line)
 		return err != nil || part.Last || len(part.Lines) > 0
@@ -81,13 +87,20 @@ func tail(ctx context.Context, d desk, at Position) (part Lines, err error) {
 	return part, err
 }
 
-func stop(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
+// An Order is a job, and who wants something done to it.
+type Order struct {
+	Job job.ID
+	job.Person
+}
+
+func stop(ctx context.Context, d Desk, o Order) (journal.Summary, error) {
+	id := o.Job
 	j, _, err := d.History(id)
 	if err != nil {
 		return journal.Summary{}, err
 	}
 	if j.Stop == "" {
-		if err := d.Append(id, job.StopRequested{}); err != nil {
+		if err := d.Append(id, job.StopRequested{Person: o.Person}); err != nil {
 			if j, _, _ = d.History(id); j.Outcome != nil {
 				err = fmt.Errorf("job %s has ended already, as %s", id, j.State())
 			}
@@ -95,7 +108,7 @@ func stop(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
 		}
 	}
 	// With no service, no sandbox runs: they die with it. Its next pass replies.
-	if open, ok := d.Get(id); ok && !d.live {
+	if open, ok := d.Get(id); ok && !d.live() {
 		if step := open.Next(time.Now()); step.Move == job.Record {
 			if err := d.Append(id, step.Fact); err != nil {
 				return journal.Summary{}, err
@@ -105,7 +118,7 @@ func stop(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
 	return d.awaitOutcome(ctx, id)
 }
 
-func (d desk) awaitOutcome(ctx context.Context, id job.ID) (journal.Summary, error) {
+func (d Desk) awaitOutcome(ctx context.Context, id job.ID) (journal.Summary, error) {
 	d.await(ctx, func() bool {
 		open, ok := d.Get(id)
 		return !ok || open.Outcome != nil
@@ -113,8 +126,9 @@ func (d desk) awaitOutcome(ctx context.Context, id job.ID) (journal.Summary, err
 	return d.Summary(id)
 }
 
-func publish(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
-	if err := d.Reissue(id); errors.Is(err, job.ErrFenced) {
+func publish(ctx context.Context, d Desk, o Order) (journal.Summary, error) {
+	id := o.Job
+	if err := d.Reissue(id, o.Person); errors.Is(err, job.ErrFenced) {
 		summary, err := d.Summary(id)
 		return summary, cmp.Or(err, fmt.Errorf("job %s is %s, and only one that is unconfirmed can be published again", id, summary.State))
 	} else if err != nil {
@@ -123,19 +137,37 @@ func publish(ctx context.Context, d desk, id job.ID) (journal.Summary, error) {
 	return d.awaitOutcome(ctx, id)
 }
 
-func invited(_ context.Context, d desk, _ struct{}) ([]roster.Invited, error) {
-	return roster.Overlay(d.store)
+func overlay(_ context.Context, d Desk, _ struct{}) (roster.Overlay, error) {
+	return roster.Read(d.Store)
 }
 
-func workers(_ context.Context, d desk, _ struct{}) ([]pool.Status, error) {
-	if !d.live {
+func reset(_ context.Context, d Desk, nothing struct{}) (struct{}, error) {
+	if d.live() {
+		return nothing, errors.New("the service is running; stop it first, or take the edits back on the dashboard")
+	}
+	return nothing, roster.Reset(d.Store)
+}
+
+// A PricedQuery has the asker's prices, so that a running service makes no difference to the report.
+type PricedQuery struct {
+	usage.Query
+	Prices budget.Prices
+}
+
+func report(_ context.Context, d Desk, q PricedQuery) (usage.Report, error) {
+	return usage.Run(d.Calls, q.Query, q.Prices)
+}
+
+func workers(_ context.Context, d Desk, _ struct{}) ([]pool.Status, error) {
+	if !d.live() {
 		return nil, nil
 	}
-	return d.workers(), nil
+	return d.Workers(), nil
 }
 
-func approve(_ context.Context, d desk, id job.ID) (journal.Summary, error) {
-	refused := d.Append(id, job.Approved{})
+func approve(_ context.Context, d Desk, o Order) (journal.Summary, error) {
+	id := o.Job
+	refused := d.Append(id, job.Approved{Person: o.Person})
 	j, _, err := d.History(id)
 	if err == nil && errors.Is(refused, job.ErrFenced) {
 		refused = fmt.Errorf("job %s is %s, and only one that is held, for less than a week, can be approved", id, j.State())
@@ -143,18 +175,18 @@ func approve(_ context.Context, d desk, id job.ID) (journal.Summary, error) {
 	return journal.Summarize(j), cmp.Or(err, refused)
 }
 
-func describe(_ context.Context, d desk, id job.ID) (abi.Request, error) {
+func describe(_ context.Context, d Desk, id job.ID) (abi.Request, error) {
 	j, _, err := d.History(id)
 	return policy.Describe(j.Spec), err
 }
 
 // await returns when done is true, or it is no use waiting for that.
-func (d desk) await(ctx context.Context, done func() bool) {
+func (d Desk) await(ctx context.Context, done func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
 		changed := d.Changed()
-		if ended := ctx.Err() != nil; done() || ended || !d.live {
+		if ended := ctx.Err() != nil; done() || ended || !d.live() {
 			return
 		}
 		select {

@@ -64,6 +64,20 @@ func (c *Client) PausedUntil(reserve Reserve) (until time.Time) {
 	return until
 }
 
+// A Rate is what GitHub last said of the hour's limit. Size is 0 until it has.
+type Rate struct {
+	Size, Remaining int
+	Reset           time.Time
+}
+
+// Rate makes no request.
+func (c *Client) Rate() Rate {
+	p := c.pace
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Rate{p.size, p.remaining, p.reset}
+}
+
 // limit returns the rate limit that is still to be waited out, if any. GitHub
 // bans those who keep asking.
 func (p *pace) limit(now time.Time) *Error {

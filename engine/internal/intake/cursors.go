@@ -83,18 +83,6 @@ type sighting struct {
 	Since   time.Time      `json:"since"` // from when its thread must be read to find it
 }
 
-// A mention is a text that named the bot and started no job. It is kept so that
-// it is judged and logged once, however often its thread is read.
-type mention struct {
-	At     time.Time      `json:"at"`
-	URL    string         `json:"url"`
-	Author string         `json:"author"`
-	Why    request.Denial `json:"why"`
-}
-
-// mentionLife is far longer than any thread is read back.
-const mentionLife = 30 * 24 * time.Hour
-
 // A repository is a cursor, and what is known of it only while minion runs.
 type repository struct {
 	repositoryCursor
@@ -117,7 +105,8 @@ type Cursors struct {
 	accountTable    store.Table[accountCursor]
 	repositoryTable store.Table[repositoryCursor]
 	strangers       store.Table[stranger]
-	mentions        store.Table[mention]
+	mentions        store.Table[Mention]
+	latest          latest
 
 	rations      rations
 	account      accountCursor
@@ -131,7 +120,7 @@ type Cursors struct {
 func OpenCursors(s *store.Store, served []config.Repository, startAt, now time.Time) (*Cursors, error) {
 	c := &Cursors{
 		store: s, accountTable: store.Cursors[accountCursor](s, "account"), repositoryTable: store.Cursors[repositoryCursor](s, "repository"),
-		strangers: store.Cursors[stranger](s, "stranger"), mentions: store.Ignored[mention](s), byID: map[int64]*repository{}, rations: newRations(),
+		strangers: store.Cursors[stranger](s, "stranger"), mentions: store.Ignored[Mention](s), byID: map[int64]*repository{}, rations: newRations(),
 	}
 	account, used, accountErr := c.accountTable.Get(accountName)
 	stored, err := c.repositoryTable.All()
@@ -163,6 +152,23 @@ func OpenCursors(s *store.Store, served []config.Repository, startAt, now time.T
 		return nil, err
 	}
 	return c, c.advance(account)
+}
+
+// follow starts on the repositories that have come to be served, and forgets those that no longer are.
+func (c *Cursors) follow(served []config.Repository) error {
+	changes, gone := map[string]*repositoryCursor{}, maps.Clone(c.byID)
+	for _, r := range served {
+		if delete(gone, r.RepositoryID); c.byID[r.RepositoryID] == nil {
+			added := c.add(r.RepositoryID, repositoryCursor{Name: r.Name, Listed: r.Name, Start: time.Now().UTC().Truncate(time.Second)})
+			changes[cursorName(added.id)] = &added.repositoryCursor
+		}
+	}
+	for id := range gone {
+		delete(c.byID, id)
+		changes[cursorName(id)] = nil
+	}
+	c.repositories = slices.DeleteFunc(c.repositories, func(r *repository) bool { return gone[r.id] != nil })
+	return broken(c.repositoryTable.Write(changes))
 }
 
 func (c *Cursors) add(id int64, cursor repositoryCursor) *repository {
@@ -221,21 +227,6 @@ func (r *repository) note(thread int, since time.Time, lead bool) {
 }
 
 func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
-
-// ForgetMentions deletes the old records of ignored mentions. It may run beside the intake.
-func (c *Cursors) ForgetMentions(now time.Time) error {
-	all, err := c.mentions.All()
-	if err != nil {
-		return err
-	}
-	old := map[string]*mention{}
-	for name, m := range all {
-		if now.Sub(m.At) > mentionLife {
-			old[name] = nil
-		}
-	}
-	return c.mentions.Write(old)
-}
 
 // CarryOver has a restored store read the repositories that only the replaced one knows from their start.
 func CarryOver(replaced, restored *store.Store) error {

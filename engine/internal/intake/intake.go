@@ -49,13 +49,18 @@ type errand struct {
 func (in *Intake) Run(ctx context.Context) error {
 	for {
 		var err error
-		if next := in.next(time.Now(), in.sweepPeriod()); len(in.hints) == 0 && !next.due.After(time.Now()) {
+		if len(in.Gate.Roster.Changed()) > 0 {
+			<-in.Gate.Roster.Changed()
+			err = in.Cursors.follow(in.Gate.Roster.All())
+		} else if next := in.next(time.Now(), in.sweepPeriod()); len(in.hints) == 0 && !next.due.After(time.Now()) {
 			err = next.run(ctx)
 		} else {
 			select {
 			case <-ctx.Done():
 			case h := <-in.hints:
 				err = in.heed(h)
+			case <-in.Gate.Roster.Changed():
+				err = in.Cursors.follow(in.Gate.Roster.All())
 			case <-time.After(max(time.Until(next.due), time.Millisecond)):
 			}
 		}

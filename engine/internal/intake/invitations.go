@@ -62,8 +62,8 @@ func (in *Intake) answerInvitations(ctx context.Context) error {
 
 func (in *Intake) register(i request.Invitation) error {
 	now := time.Now().UTC().Truncate(time.Second)
-	if err := in.Gate.Roster.Register(in.Cursors.store, roster.Invited{ID: i.RepositoryID, OwnerID: i.Owner.ID, Name: i.Name, At: now}); err != nil || in.Cursors.byID[i.RepositoryID] != nil {
+	if err := in.Gate.Roster.Register(in.Cursors.store, roster.Invited{ID: i.RepositoryID, OwnerID: i.Owner.ID, Name: i.Name, At: now}); err != nil {
 		return broken(err)
 	}
-	return in.Cursors.save(in.Cursors.add(i.RepositoryID, repositoryCursor{Name: i.Name, Listed: i.Name, Start: now}))
+	return in.Cursors.follow(in.Gate.Roster.All())
 }

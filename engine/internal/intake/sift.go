@@ -3,7 +3,6 @@ package intake
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -17,20 +16,6 @@ type refusal struct {
 	source request.Source
 	author string
 	why    request.Denial
-}
-
-func mentionName(r *repository, source request.Source) string {
-	return fmt.Sprintf("%d/%s/%d", r.id, source.Kind, source.ID)
-}
-
-// ignore logs refusals, and records them so that they stand.
-func (in *Intake) ignore(r *repository, refusals []refusal) error {
-	records := map[string]*mention{}
-	for _, each := range refusals {
-		in.Log.Info("ignored a mention", "url", each.source.URL, "author", each.author, "why", each.why)
-		records[mentionName(r, each.source)] = &mention{time.Now().UTC(), each.source.URL, each.author, each.why}
-	}
-	return broken(in.Cursors.mentions.Write(records))
 }
 
 // sift does all for the posts from since on that needs no further request. It

@@ -90,7 +90,7 @@ type (
 	}
 
 	// StopRequested fences further calls and the result's write.
-	StopRequested struct{}
+	StopRequested struct{ Person }
 	// Ended is the job's outcome. The first one stands.
 	Ended struct {
 		Reason Reason `json:"reason"`
@@ -216,4 +216,4 @@ func (f WriteRejected) String() string { return "GitHub rejected the post: " + f
 func (f WriteLanded) String() string   { return "posted " + f.URL }
 func (WriteMissing) String() string    { return "the post did not appear within the grace" }
 func (f ReplyWaived) String() string   { return "no reply: " + f.Cause }
-func (StopRequested) String() string   { return "stop requested" }
+func (f StopRequested) String() string { return f.did("stop requested") }

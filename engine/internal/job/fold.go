@@ -126,7 +126,7 @@ func (f Metered) apply(j *Job, _ time.Time) error {
 		return ErrFenced
 	}
 	call := &j.Calls[len(j.Calls)-1]
-	call.Usage, j.Outage = call.Usage.Plus(f.Usage), false
+	call.Usage, j.Outage, j.Turns = call.Usage.Plus(f.Usage), false, j.Turns+1
 	return nil
 }
 

@@ -8,6 +8,7 @@
 package job
 
 import (
+	"cmp"
 	"strconv"
 	"time"
 
@@ -67,6 +68,9 @@ type Limits struct {
 	MaxRounds  int           `json:"max_rounds"`
 	// CleanReviews is how many a fix needs, if there is a critic.
 	CleanReviews int `json:"clean_reviews"`
+	// Cost and Turns are 0 for no limit.
+	Cost  float64 `json:"cost,omitempty"`
+	Turns int     `json:"turns,omitempty"`
 }
 
 // A Job is the state that a job's events fold into. It is a value: Apply
@@ -83,6 +87,7 @@ type Job struct {
 	Running      bool      // it has an executor
 	Executor     string    // the last worker that it had
 	Calls        []Call
+	Turns        int // the requests that a provider has answered
 	Result       *Result
 	Push         Write
 	Publication  Write
@@ -167,6 +172,19 @@ func (j Job) State() State {
 		return Running
 	}
 	return Queued
+}
+
+// Cause tells an operator why the job waits, or why it ended without a result.
+func (j Job) Cause() string {
+	switch {
+	case j.Outcome != nil:
+		return cmp.Or(j.Outcome.Detail, j.Outcome.Note, j.Outcome.Reason.Reply())
+	case j.Hold != nil:
+		return j.Hold.Why
+	case j.Waiting != nil:
+		return j.Waiting.Cause
+	}
+	return ""
 }
 
 // Settled reports whether nothing is left to do for the job, its reply included.

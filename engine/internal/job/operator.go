@@ -10,11 +10,23 @@ type (
 	}
 	// Reissued is an operator's word that an unconfirmed write did not land,
 	// and may be sent once more. No other fact can follow a job's outcome.
-	Reissued struct{}
+	Reissued struct{ Person }
 )
 
-func (Restored) String() string { return "restored from a backup, and held" }
-func (Reissued) String() string { return "an operator asks for the result to be posted again" }
+// A Person is who asked for something on the dashboard. It is empty for the command line.
+type Person struct {
+	By string `json:"by,omitempty"`
+}
+
+func (p Person) did(what string) string {
+	if p.By == "" {
+		return what
+	}
+	return what + " by " + p.By
+}
+
+func (Restored) String() string   { return "restored from a backup, and held" }
+func (f Reissued) String() string { return f.did("the result is asked to be posted again") }
 
 func (f Restored) apply(j *Job, at time.Time) error {
 	paused, why := f.BackedUpAt, "it was open in a backup that has been restored, and may have been paid for since"

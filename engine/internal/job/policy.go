@@ -90,7 +90,7 @@ type (
 		Tool   string `json:"tool,omitempty"`
 	}
 	// Approved ends a hold.
-	Approved struct{}
+	Approved struct{ Person }
 )
 
 func (f Judged) String() string {
@@ -104,7 +104,7 @@ func (f Judged) String() string {
 	return subject + " is allowed"
 }
 
-func (Approved) String() string { return "approved" }
+func (f Approved) String() string { return f.did("approved") }
 
 // heed holds or refuses the job, as an admission says.
 func (j *Job) heed(a Admission, at time.Time) {

@@ -19,6 +19,9 @@ const (
 	Unconfirmed State = "unconfirmed"
 )
 
+// Open reports whether a job in the state has no outcome yet.
+func (s State) Open() bool { return s == Held || s == Queued || s == Running || s == Publishing }
+
 // A Reason is the class of cause for which a job ended. It is public.
 type Reason string
 
@@ -51,6 +54,7 @@ const (
 	StoppedByPerson Reason = "stopped"
 	Shutdown        Reason = "shutdown"
 	OutOfBudget     Reason = "budget"
+	NoBudgetLeft    Reason = "no_budget_left"
 	RecordsTooLarge Reason = "records_too_large"
 	CallFailed      Reason = "call_failed"
 	SandboxLimit    Reason = "sandbox_limit"
@@ -96,9 +100,10 @@ var meanings = map[Reason]struct {
 	OutOfTime:       {Expired, "The job ran out of time." + again},
 	Inactive:        {Expired, "The model stopped making progress." + again},
 	WaitedTooLong:   {Expired, "The request waited too long for its turn." + again},
-	StoppedByPerson: {Stopped, "An operator stopped the job."},
+	StoppedByPerson: {Stopped, "The job was stopped on request."},
 	Shutdown:        {Stopped, "The bot was shut down while the model was working." + again},
-	OutOfBudget:     {Failed, "The job used up its token budget before it had an answer."},
+	OutOfBudget:     {Failed, "A budget ran out before the job had an answer."},
+	NoBudgetLeft:    {Refused, "A budget of this bot has run out, so the job was not started."},
 	RecordsTooLarge: {Failed, "The job did more than the bot keeps a record of."},
 	CallFailed:      {Failed, "The model call failed." + again},
 	SandboxLimit:    {Failed, "The job went over a limit of its sandbox."},

@@ -17,6 +17,7 @@ type Result struct {
 	Findings []Finding     `json:"findings"`
 	Changes  []abi.Change  `json:"changes"`
 	Patch    *Patch        `json:"patch,omitempty"` // nil if nothing is to be pushed
+	Diff     string        `json:"diff,omitempty"`  // of Patch, for people to read; it may be cut short
 	Checks   []CheckResult `json:"checks,omitempty"`
 	Verdicts []abi.Verdict `json:"verdicts,omitempty"`
 	// Caveats are the engine's own words, and are posted whatever else is.

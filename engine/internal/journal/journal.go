@@ -32,12 +32,15 @@ type Journal struct {
 	last    job.ID
 	broken  error
 	changed chan struct{}
+
+	observers []func(job.Job, job.Event)
 }
 
 type openJob struct {
 	job.Job
-	lines int
-	bytes int64 // of its events and lines
+	lines  int
+	bytes  int64 // of its events and lines
+	latest Line  // since the start of this process
 }
 
 // Load reads the open jobs, and no others.
@@ -68,12 +71,12 @@ func (j *Journal) read(id job.ID) (*openJob, error) {
 }
 
 // Reissue opens an unconfirmed job again, so that its result is posted.
-func (j *Journal) Reissue(id job.ID) error {
+func (j *Journal) Reissue(id job.ID, by job.Person) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	settled, err := j.read(id)
 	if err == nil {
-		_, err = j.append(settled, job.Reissued{})
+		_, err = j.append(settled, job.Reissued{Person: by})
 	}
 	return err
 }
@@ -123,16 +126,17 @@ func (j *Journal) append(open *openJob, fact job.Fact) (job.Job, error) {
 	if err != nil {
 		return job.Job{}, err
 	}
-	entry := store.Entry{Job: uint64(next.ID), Seq: open.Events, Open: !next.Settled(), Usage: usageRow(next, fact)}
+	entry := store.Entry{Job: uint64(next.ID), Seq: open.Events, Open: !next.Settled(), Usage: changedRows(open.Job, next, fact)}
 	if open.Events == 0 {
 		entry.Request = next.Request.Key()
 	}
 	var errs [3]error
 	entry.Event, errs[0] = json.Marshal(event)
 	entry.Summary, errs[1] = json.Marshal(Summarize(next))
+	line := Line{At: event.At, Kind: event.Kind(), Text: fact.String()}
 	if !IsRoutine(fact) {
 		entry.Line.Seq = open.lines
-		entry.Line.Data, errs[2] = json.Marshal(Line{At: event.At, Kind: event.Kind(), Text: fact.String()})
+		entry.Line.Data, errs[2] = json.Marshal(line)
 	}
 	size := open.bytes + int64(len(entry.Event)+len(entry.Line.Data))
 	if judged, ok := fact.(job.Judged); ok && judged.Admission.Hook == abi.AdmitToolCall && size > maxRecordBytes { // nothing else is both large and endless
@@ -148,13 +152,24 @@ func (j *Journal) append(open *openJob, fact job.Fact) (job.Job, error) {
 		return job.Job{}, j.broken
 	}
 	j.report(next, event)
+	for _, observe := range j.observers {
+		observe(next, event)
+	}
 	if open.Job, open.bytes = next, size; entry.Line.Data != nil {
-		open.lines++
+		open.lines, open.latest = open.lines+1, line
 	}
 	if j.open[next.ID] = open; next.Settled() {
 		delete(j.open, next.ID)
 	}
 	return next, nil
+}
+
+// Observe has f told of each event once it is on disk, with the job after it.
+// f must not use the journal.
+func (j *Journal) Observe(f func(job.Job, job.Event)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.observers = append(j.observers, f)
 }
 
 // IsRoutine reports whether a fact is not worth a line: that the policies allow something.
@@ -183,28 +198,6 @@ func (j *Journal) report(state job.Job, e job.Event) {
 		attributes = append(attributes, "detail", f.String())
 	}
 	j.log.Info(e.Kind(), attributes...)
-}
-
-func usageRow(state job.Job, fact job.Fact) *store.UsageRow {
-	switch fact.(type) {
-	case job.CallOpened, job.Metered, job.CallClosed:
-	default:
-		return nil
-	}
-	call, r := state.Calls[len(state.Calls)-1], state.Request
-	row := &store.UsageRow{
-		Started: call.OpenedAt, Job: uint64(state.ID), Call: len(state.Calls),
-		RepositoryID: r.Repository.ID, Repository: r.Repository.Name, RequesterID: r.Requester.ID, Requester: r.Requester.Login,
-		Command: r.Command, Action: string(state.Action), Provider: string(call.Model.Provider), Model: call.Model.Name, Role: string(call.Role),
-		Input: call.Usage.Input, CacheRead: call.Usage.CacheRead, CacheCreation: call.Usage.CacheCreation, Output: call.Usage.Output,
-	}
-	if call.Usage.Incomplete || call.ClosedAt.IsZero() {
-		row.Flags |= store.UsageIncomplete
-	}
-	if call.Usage.Reported {
-		row.Flags |= store.UsageReported
-	}
-	return row
 }
 
 func (j *Journal) notify() {

@@ -67,7 +67,7 @@ func TestPowerCutLosesNoEventThatWasAppended(t *testing.T) {
 	expect.NoError(t, err)
 	expect.Equal(t, "the next ID", next.ID, 2)
 	var rows []store.UsageRow
-	expect.NoError(t, s.Usage(time.Unix(0, 0), func(row store.UsageRow) { row.Started = time.Time{}; rows = append(rows, row) }))
+	expect.NoError(t, s.Usage(time.Time{}, time.Time{}, func(row *store.UsageRow) error { row.Started = time.Time{}; rows = append(rows, *row); return nil }))
 	expect.Equal(t, "usage", rows, []store.UsageRow{
 		{Job: 1, Call: 1, RequesterID: 7, Requester: "writer", Command: "review", Model: "m", Role: "main", Input: 3, Output: 4},
 	})
@@ -143,7 +143,7 @@ func TestVerifyFindsWhatDoesNotAgree(t *testing.T) {
 		"does not allow it":  {Job: 1, Seq: 1, Event: event(job.WriteIssued{}), Summary: queued, Open: true},
 		"its summary":        {Job: 1, Seq: 1, Event: event(job.Acknowledged{}), Summary: []byte(`{"state":"published"}`), Open: true},
 		"open or settled":    {Job: 1, Seq: 1, Event: event(job.Acknowledged{}), Summary: queued},
-		"its usage":          {Job: 1, Seq: 1, Event: event(job.Acknowledged{}), Summary: queued, Open: true, Usage: &store.UsageRow{Job: 1, Started: time.Now()}},
+		"its usage":          {Job: 1, Seq: 1, Event: event(job.Acknowledged{}), Summary: queued, Open: true, Usage: []store.UsageRow{{Job: 1, Started: time.Now()}}},
 		"request's identity": {Job: 2, Event: event(spec(2)), Summary: queued, Open: true},
 	} {
 		j, s := load(t, vfs.NewMem())

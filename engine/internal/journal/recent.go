@@ -5,7 +5,6 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
-	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/store"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
@@ -38,9 +37,9 @@ func (j *Journal) Recent(r request.Request, now time.Time) (u abi.Usage, err err
 	}); err != nil {
 		return u, err
 	}
-	err = j.store.Usage(dayAgo, func(row store.UsageRow) {
-		used := modelapi.Usage{Input: row.Input, CacheRead: row.CacheRead, CacheCreation: row.CacheCreation, Output: row.Output}
-		count(row.RepositoryID, row.RequesterID, func(c *abi.Counts) { c.TokensLastDay += used.Charge() })
+	err = j.store.Usage(dayAgo, time.Time{}, func(row *store.UsageRow) error {
+		count(row.RepositoryID, row.RequesterID, func(c *abi.Counts) { c.TokensLastDay += Used(row).Charge() })
+		return nil
 	})
 	return u, err
 }

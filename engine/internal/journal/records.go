@@ -1,12 +1,15 @@
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/store"
@@ -62,6 +65,19 @@ func (j *Journal) Summaries(visit func(Summary) bool) error {
 		return damaged == nil && visit(s)
 	})
 	return errors.Join(err, damaged)
+}
+
+// Page returns at most limit jobs, newest first, that are older than before and
+// are a requester's. 0 stands for any ID.
+func (j *Journal) Page(before job.ID, requester int64, limit int) ([]Summary, error) {
+	var stored [][]byte
+	err := j.store.Summaries(func(id uint64, summary []byte) bool {
+		if (before == 0 || job.ID(id) < before) && (requester == 0 || gjson.GetBytes(summary, "requester_id").Int() == requester) {
+			stored = append(stored, bytes.Clone(summary))
+		}
+		return len(stored) < limit
+	})
+	return decodeAll[Summary](stored, err)
 }
 
 // Summary returns any job's summary.
@@ -127,12 +143,39 @@ func (j *Journal) Note(id job.ID, kind, note string) {
 	if !ok || j.broken != nil || open.bytes > maxRecordBytes/2 {
 		return
 	}
-	data, err := json.Marshal(Line{At: time.Now().UTC(), Kind: kind, Text: text.Clip(note, maxLineBytes)})
+	line := Line{At: time.Now().UTC(), Kind: kind, Text: text.Clip(note, maxLineBytes)}
+	data, err := json.Marshal(line)
 	if err == nil && j.store.AddLine(uint64(id), store.Line{Seq: open.lines, Data: data}) == nil {
-		open.lines++
+		open.lines, open.latest = open.lines+1, line
 		open.bytes += int64(len(data))
 		j.notify()
 	}
+}
+
+// Latest is an open job's last line, or zero if it has had none in this process.
+func (j *Journal) Latest(id job.ID) Line {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if open, ok := j.open[id]; ok {
+		return open.latest
+	}
+	return Line{}
+}
+
+// Count is how many jobs have ever been accepted.
+func (j *Journal) Count() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return int(j.last)
+}
+
+// LastLines returns at most n lines from the end of a job's display, and how many came before them.
+func (j *Journal) LastLines(id job.ID, n int) (lines []Line, skipped int, err error) {
+	count, err := j.store.LineCount(uint64(id))
+	if skipped = max(0, count-n); err == nil {
+		lines, _, err = j.Lines(id, skipped)
+	}
+	return lines, skipped, err
 }
 
 // Lines returns a job's display from line number from on, and whether that is

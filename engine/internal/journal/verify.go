@@ -35,7 +35,11 @@ func Verify(s *store.Store) (Census, error) {
 	kept, err := s.AllKept()
 	if err := errors.Join(err,
 		s.Requests(func(identity string, id uint64) { identities[job.ID(id)] = identity }),
-		s.Usage(time.Unix(0, 0), func(row store.UsageRow) { calls[job.ID(row.Job)]++; c.Calls++ }),
+		s.Usage(time.Time{}, time.Time{}, func(row *store.UsageRow) error {
+			calls[job.ID(row.Job)]++
+			c.Calls++
+			return nil
+		}),
 	); err != nil {
 		return c, err
 	}

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/internal/store"
 	"github.com/minion-appliance/minion/policyhooks"
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -38,12 +40,12 @@ type Registry struct {
 	cacheDir string
 	home     *Home // nil outside the service
 
-	loading sync.Mutex // one Load at a time, and none after Close
-	closed  bool
-	inUse   sync.RWMutex // read-held by calls, so that no module is closed under one
-	mu      sync.Mutex
-	current []job.Policy
-	modules map[variant]*module
+	loading          sync.Mutex // one Load at a time, and none after Close
+	closed           bool
+	inUse            sync.RWMutex // read-held by calls, so that no module is closed under one
+	mu               sync.Mutex
+	listed, uploaded []job.Policy
+	modules          map[variant]*module
 }
 
 // A variant is a module with its limits.
@@ -84,9 +86,17 @@ func (r *Registry) open(ctx context.Context, v variant, read func() ([]byte, err
 	return m.policy, m.err
 }
 
-// Load makes the configured policies those of new jobs: all of them, or after
-// an error none.
-func (r *Registry) Load(ctx context.Context, configured []config.Policy) error {
+// Load makes the file's policies those of new jobs: all of them, or after an error none.
+func (r *Registry) Load(ctx context.Context, listed []config.Policy) error {
+	return r.replace(ctx, &r.listed, listed)
+}
+
+// LoadUploaded is Load for those of the dashboard, which are asked after the file's.
+func (r *Registry) LoadUploaded(ctx context.Context, uploaded []config.PolicyEdit) error {
+	return r.replace(ctx, &r.uploaded, config.Uploads(uploaded))
+}
+
+func (r *Registry) replace(ctx context.Context, current *[]job.Policy, configured []config.Policy) error {
 	r.loading.Lock()
 	defer r.loading.Unlock()
 	if r.closed {
@@ -98,7 +108,7 @@ func (r *Registry) Load(ctx context.Context, configured []config.Policy) error {
 	for _, c := range configured {
 		p, err := r.load(ctx, c)
 		if loaded = append(loaded, p); err != nil {
-			failures = append(failures, fmt.Errorf("the policy %s (%s): %w", c.Name, c.Module, err))
+			failures = append(failures, fmt.Errorf("the policy %s (%s): %w", c.Name, cmp.Or(c.Module, "uploaded"), err))
 		}
 	}
 	if failures != nil {
@@ -106,12 +116,20 @@ func (r *Registry) Load(ctx context.Context, configured []config.Policy) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.current = loaded
+	*current = loaded
 	return nil
 }
 
+func (r *Registry) read(c config.Policy) ([]byte, error) {
+	if !c.Uploaded {
+		return policyhooks.ReadModule(c.Module)
+	}
+	binary, _, err := roster.Modules(r.home.Store).Get(c.SHA256)
+	return binary, err
+}
+
 func (r *Registry) load(ctx context.Context, c config.Policy) (job.Policy, error) {
-	binary, err := policyhooks.ReadModule(c.Module)
+	binary, err := r.read(c)
 	if errors.Is(err, fs.ErrNotExist) {
 		return job.Policy{}, errors.New("there is no such file; correct module, or run `minion policy build`")
 	} else if err != nil {
@@ -135,7 +153,7 @@ func (r *Registry) load(ctx context.Context, c config.Policy) (job.Policy, error
 
 // needed lists the policies of new jobs and of open ones.
 func (r *Registry) needed() []job.Policy {
-	needed := slices.Clone(r.Current())
+	needed := r.Current()
 	if r.home != nil {
 		for _, j := range r.home.Journal.Open() {
 			needed = append(needed, j.Policies...)
@@ -188,7 +206,7 @@ func (r *Registry) Close() {
 func (r *Registry) Current() []job.Policy {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.current
+	return slices.Concat(r.listed, r.uploaded)
 }
 
 // String lists the current policies and their hooks.

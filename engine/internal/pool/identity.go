@@ -4,7 +4,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -13,12 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/wire"
 	"github.com/minion-appliance/minion/internal/disk"
+	"github.com/minion-appliance/minion/internal/keypair"
 )
 
 // An Identity is the orchestrator's certificate.
@@ -26,37 +25,29 @@ type Identity struct {
 	// Pin is what workers must be told of one that minion has made; otherwise empty.
 	Pin string
 
-	certFile, keyFile string
-	last              atomic.Pointer[tls.Certificate]
+	*keypair.Pair
 }
 
 // LoadIdentity reads the operator's certificate, or else minion's own, which it makes the first time.
 func LoadIdentity(c *config.Config) (*Identity, error) {
-	id := &Identity{certFile: c.Remote.CertFile, keyFile: c.Remote.KeyFile}
-	own := id.certFile == ""
+	certFile, keyFile := c.Remote.CertFile, c.Remote.KeyFile
+	own := certFile == ""
 	if own {
-		id.certFile = filepath.Join(c.WorkersDir(), "certificate.pem")
-		id.keyFile = id.certFile
-		if err := generateOnce(id.certFile); err != nil {
+		certFile = filepath.Join(c.WorkersDir(), "certificate.pem")
+		keyFile = certFile
+		if err := generateOnce(certFile); err != nil {
 			return nil, fmt.Errorf("make a certificate for workers: %w", err)
 		}
 	}
-	certificate, err := tls.LoadX509KeyPair(id.certFile, id.keyFile)
+	pair, err := keypair.Load(certFile, keyFile)
 	if err != nil {
-		return nil, fmt.Errorf("the certificate %s: %w; correct remote_executor.tls_cert_file and tls_key_file", id.certFile, err)
+		return nil, fmt.Errorf("the certificate %s: %w; correct remote_executor.tls_cert_file and tls_key_file", certFile, err)
 	}
-	if id.last.Store(&certificate); own {
-		id.Pin = wire.Pin(certificate.Leaf)
+	id := &Identity{Pair: pair}
+	if own {
+		id.Pin = wire.Pin(pair.Leaf())
 	}
 	return id, nil
-}
-
-// certificate reads the files anew, so that a renewal needs no restart.
-func (id *Identity) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	if renewed, err := tls.LoadX509KeyPair(id.certFile, id.keyFile); err == nil { // it fails while only one file is new
-		id.last.Store(&renewed)
-	}
-	return id.last.Load(), nil
 }
 
 // generateOnce never replaces a file, which workers may have pinned.

@@ -43,7 +43,7 @@ func (p *Pool) Listen(models []wire.Model) (address net.Addr, stop func(), err e
 	p.mu.Unlock()
 	server := &http.Server{
 		Handler: p.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: remote.Lease, MaxHeaderBytes: 128 << 10,
-		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: identity.certificate},
+		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: identity.Get},
 		HTTP2:     &http.HTTP2Config{SendPingTimeout: remote.Lease},
 		ErrorLog:  slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}

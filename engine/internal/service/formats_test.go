@@ -85,8 +85,9 @@ func readContents(t *testing.T, dir string) (c contents) {
 			expectHolds(t, "an event", e, stored)
 		}
 	}
-	c.Overlay, err = roster.Overlay(db)
-	expect.NoError(t, errors.Join(err, db.Usage(time.Unix(0, 0), func(row store.UsageRow) { c.Usage = append(c.Usage, row) })))
+	overlay, err := roster.Read(db)
+	c.Overlay = overlay.Invited
+	expect.NoError(t, errors.Join(err, db.Usage(time.Time{}, time.Time{}, func(row *store.UsageRow) error { c.Usage = append(c.Usage, *row); return nil })))
 	_, err = Load(db, newWorld(1, 2).config(t), slog.New(slog.DiscardHandler))
 	expect.NoError(t, errors.Join(err, db.Close()))
 	for id := range c.Census.Jobs {

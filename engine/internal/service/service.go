@@ -9,10 +9,10 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/gate"
@@ -35,16 +35,25 @@ type State struct {
 	Journal *journal.Journal
 	Roster  *roster.Roster
 	Cursors *intake.Cursors
+	People  *roster.People
+	Ledger  *budget.Ledger
 }
 
-// Load reads the open jobs, the overlay and the cursors. Finished jobs cost it nothing.
+// Load reads the open jobs, the overlay, the cursors and today's usage. Older jobs cost it nothing.
 func Load(db *store.Store, c *config.Config, log *slog.Logger) (s State, err error) {
-	overlay, err := roster.Overlay(db)
+	overlay, err := roster.Read(db)
 	if err != nil {
 		return s, err
 	}
-	s = State{Store: db, Roster: roster.New(c, overlay)}
+	s = State{Store: db, Roster: roster.New(c, overlay), People: roster.NewPeople(db), Ledger: budget.NewLedger(&c.Budget)}
 	if s.Journal, err = journal.Load(db, log); err != nil {
+		return s, err
+	}
+	s.Journal.Observe(s.Ledger.Observe)
+	if err := db.Usage(time.Now().UTC().Truncate(24*time.Hour), time.Time{}, func(row *store.UsageRow) error {
+		s.Ledger.Add(row.Started, row.RepositoryID, row.RequesterID, row.Model, journal.Used(row))
+		return nil
+	}); err != nil {
 		return s, err
 	}
 	s.Cursors, err = intake.OpenCursors(db, s.Roster.All(), c.StartAt, time.Now())
@@ -68,10 +77,11 @@ type Outside struct {
 	// Providers carries the requests to the models.
 	Providers    http.RoundTripper
 	Main, Critic job.Model
-	Approved     []job.Model
-	Account      func(context.Context, job.Role, modelapi.Provider) (work.Account, error)
-	Secrets      func(context.Context) []string
-	Room         func() error
+	// Approved are the models that a policy may pick, and the Choices those that a requester may.
+	Approved, MainChoices, CriticChoices []job.Model
+	Account                              func(context.Context, job.Role, modelapi.Provider) (work.Account, error)
+	Secrets                              func(context.Context) []string
+	Room                                 func() error
 }
 
 // A Service is run once.
@@ -91,7 +101,7 @@ func New(c *config.Config, log *slog.Logger, state State, o Outside) *Service {
 	publisher := &publish.Publisher{Gate: guard, Sources: o.Sources, Journal: s.Journal, Secrets: o.Secrets, Render: o.Policies.Reply}
 	runner := &work.Runner{
 		Journal: s.Journal, Policies: o.Policies, Log: log, Transport: o.Providers,
-		Sources: o.Sources, GitToken: o.Hub.Token, Account: o.Account, Room: o.Room, Secrets: o.Secrets, Reports: s.reportsDir(), JobTokens: c.JobTokens,
+		Sources: o.Sources, GitToken: o.Hub.Token, Account: o.Account, Room: o.Room, Secrets: o.Secrets, Reports: s.Config.ReportsDir(), Ledger: s.Ledger,
 	}
 	s.Intake = &intake.Intake{Config: c, Cursors: s.Cursors, Gate: guard, Journal: s.Journal, Log: log, Admit: s.admit}
 	s.Scheduler = &schedule.Scheduler{Journal: s.Journal, Places: o.Pool, Steps: map[job.Move]schedule.Step{
@@ -131,8 +141,6 @@ func (s *Service) work(ctx context.Context, j job.Job, guard *gate.Gate, runner 
 	}
 	return runner.Run(ctx, j, repo.Repository, place, worker)
 }
-
-func (s *Service) reportsDir() string { return filepath.Join(s.Config.StateDir, "audits") }
 
 // Serve finds and answers requests. Once drain is closed it starts no more
 // work, and returns when the running jobs have finished or have been stopped.

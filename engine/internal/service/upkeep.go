@@ -97,11 +97,11 @@ func outlived(kept []store.Kept, limits config.Retention, now time.Time) (ids []
 // reports finds the audits' folders, whose names start with their jobs' IDs.
 func (s *Service) reports() map[uint64][]string {
 	byJob := map[uint64][]string{}
-	entries, _ := os.ReadDir(s.reportsDir()) // there may have been no audit
+	entries, _ := os.ReadDir(s.Config.ReportsDir()) // there may have been no audit
 	for _, entry := range entries {
 		number, _, _ := strings.Cut(entry.Name(), "-")
 		if id, err := job.ParseID(number); err == nil {
-			byJob[uint64(id)] = append(byJob[uint64(id)], filepath.Join(s.reportsDir(), entry.Name()))
+			byJob[uint64(id)] = append(byJob[uint64(id)], filepath.Join(s.Config.ReportsDir(), entry.Name()))
 		}
 	}
 	return byJob

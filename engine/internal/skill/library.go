@@ -23,6 +23,12 @@ var builtin embed.FS
 // Builtin starts the source of a skill that needs no installing.
 const Builtin = "builtin://"
 
+// BuiltinText is empty for a name that no built-in skill has.
+func BuiltinText(name string) string {
+	content, _ := builtin.ReadFile("builtin/" + name + ".md")
+	return string(content)
+}
+
 // The external defaults. Only the security audit's is required.
 const (
 	ponytail = "https://github.com/DietrichGebert/ponytail/tree/main/skills/ponytail"
@@ -87,11 +93,11 @@ func (l Library) Install(ctx context.Context, source string) (Installed, error) 
 // Load returns the skill of a source. An error reads on from the source's name.
 func (l Library) Load(source string) (installed Installed, err error) {
 	if name, isBuiltin := strings.CutPrefix(source, Builtin); isBuiltin {
-		content, err := builtin.ReadFile("builtin/" + name + ".md")
-		if err != nil {
+		content := BuiltinText(name)
+		if content == "" {
 			return Installed{}, errors.New("is not a built-in skill; correct its name")
 		}
-		return Installed{Source: source, Skill: job.Skill{Name: name, Text: string(content)}}, nil
+		return Installed{Source: source, Skill: job.Skill{Name: name, Text: content}}, nil
 	}
 	data, err := os.ReadFile(l.file(source))
 	if errors.Is(err, fs.ErrNotExist) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"regexp"
@@ -144,6 +145,16 @@ func (c *Change) Stage(ctx context.Context, patch job.Patch) (*Staged, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// Diff returns what the commit changes, cut to about limit bytes.
+func (s *Staged) Diff(ctx context.Context, limit int) (diff string, err error) {
+	err = s.repo.Read(ctx, func(output io.Reader) error {
+		data, err := io.ReadAll(io.LimitReader(output, int64(limit)+1))
+		diff = text.Clip(strings.ToValidUTF8(string(data), "\uFFFD"), limit)
+		return err
+	}, "diff", "--no-ext-diff", "--no-textconv", "--find-renames", s.Commit+"~", s.Commit)
+	return diff, err
 }
 
 // Close removes the commit's folder.

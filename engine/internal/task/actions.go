@@ -53,6 +53,8 @@ func proseResult(_ context.Context, _ *run, answer []byte) (job.Result, error) {
 	return result, err
 }
 
+const maxShownDiff = 256 << 10
+
 // fixResult freezes what the model has left in the checkout.
 func fixResult(ctx context.Context, r *run, answer []byte) (job.Result, error) {
 	result, unusable := proseResult(ctx, r, answer)
@@ -74,6 +76,7 @@ func fixResult(ctx context.Context, r *run, answer []byte) (job.Result, error) {
 	}
 	defer staged.Close()
 	result.Patch.Commit = staged.Commit
+	result.Diff, _ = staged.Diff(ctx, maxShownDiff) // it is only for show, and the change has been paid for
 	for _, f := range files {
 		status := "modified"
 		if f.Mode == "" {

@@ -25,6 +25,16 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 	if err != nil {
 		return nil, job.Retry(job.ProviderDown, err)
 	}
+	allowed := func(began time.Time) error {
+		j, _ := r.Journal.Get(id)
+		if j.Limits.Tokens == config.NoBudget { // it was accepted under a login, and may be paid for with a key
+			j.Limits.Tokens = r.Ledger.Terms.Job.Tokens
+		}
+		return r.Ledger.Allow(j, call.Model.Name, began)
+	}
+	if err := allowed(time.Now()); err != nil {
+		return nil, err
+	}
 	if account.Login != nil {
 		release, err := r.takeLogin(ctx, id, account.Login)
 		if err != nil {
@@ -50,11 +60,9 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 		call.Login, mask = account.Login.Dir, account.Login.Mask
 		call.Broker, finish = r.tunnel(j, call, account.Login, progress)
 	} else {
-		if j.Limits.Tokens == config.NoBudget { // it was accepted under a login, and is paid for with a key
-			j.Limits.Tokens = r.JobTokens
-		}
 		brokered := broker.Open(broker.Grant{
-			Upstream: account.Upstream, Model: call.Model.Name, Budget: j.Limits.Tokens - j.Usage().Charge(),
+			Upstream: account.Upstream, Model: call.Model.Name,
+			Budget:   func() error { return allowed(j.Calls[len(j.Calls)-1].OpenedAt) },
 			Metered:  func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
 			Refused:  func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
 			Progress: progress, Halt: halt, Guard: r.guard(j, role, call.Model.Provider, halt),
@@ -121,8 +129,6 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 		return &job.Fault{Class: job.Final, Reason: job.SandboxLimit, Unverified: true, Err: e.err}
 	case stoppedByUs:
 		return ours
-	case errors.Is(e.halted, broker.ErrBudget):
-		return overBudget(limits)
 	case !e.receipt.Reached && e.receipt.TurnedAway != "":
 		return &job.Fault{Class: job.ProviderDown, Reason: job.CallFailed, NotBefore: now.Add(e.receipt.RetryAfter), Err: errors.New(e.receipt.TurnedAway)}
 	case errors.Is(e.halted, errInactive):
@@ -139,8 +145,4 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 		fault.Class = job.Passing
 	}
 	return fault
-}
-
-func overBudget(limits job.Limits) *job.Fault {
-	return job.Refuse(job.OutOfBudget, "the limit is %d tokens (budget.job_tokens)", limits.Tokens)
 }

@@ -19,11 +19,8 @@ import (
 // takeLogin waits for the job's turn. The job may have been accepted under an
 // API key, or narrowed by a policy, and so have terms that need the broker.
 func (r *Runner) takeLogin(ctx context.Context, id job.ID, saved *login.Login) (release func(), err error) {
-	switch j, _ := r.Journal.Get(id); {
-	case j.Asks(abi.AdmitToolCall):
+	if j, _ := r.Journal.Get(id); j.Asks(abi.AdmitToolCall) {
 		return nil, job.Fail(job.Blocked, "the job has an admit_tool_call policy, which cannot see the calls of a login")
-	case j.Usage().Charge() >= j.Limits.Tokens:
-		return nil, overBudget(j.Limits)
 	}
 	release, err = saved.Take(ctx, func() { r.Journal.Note(id, "notice", "waiting for another call that uses the login") })
 	if err != nil {

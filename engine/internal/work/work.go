@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
@@ -41,7 +42,7 @@ type Runner struct {
 	Policies  *policy.Registry
 	Transport http.RoundTripper
 	Log       *slog.Logger
-	JobTokens int64  // the budget of today's configuration
+	Ledger    *budget.Ledger
 	Reports   string // the folder that keeps the audits'
 
 	// GitToken returns the token with which mirrors are fetched.

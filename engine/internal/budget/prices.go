@@ -1,0 +1,44 @@
+package budget
+
+import (
+	"fmt"
+
+	"github.com/minion-appliance/minion/internal/modelapi"
+)
+
+// A Price is what a million tokens of each kind cost.
+type Price struct {
+	Model         string  `json:"model"`
+	Input         float64 `json:"input"`
+	CacheRead     float64 `json:"cached_input"`
+	CacheCreation float64 `json:"cache_creation"`
+	Output        float64 `json:"output"`
+}
+
+// Prices is the operator's table. Whatever is worked out from it is an estimate.
+type Prices struct {
+	Currency string  `json:"currency"`
+	Models   []Price `json:"models"`
+}
+
+// Cost returns what tokens cost, and whether the model has a price.
+func (p *Prices) Cost(model string, u modelapi.Usage) (float64, bool) {
+	for i := range p.Models {
+		if price := &p.Models[i]; price.Model == model {
+			return (float64(u.Input)*price.Input + float64(u.CacheRead)*price.CacheRead +
+				float64(u.CacheCreation)*price.CacheCreation + float64(u.Output)*price.Output) / 1e6, true
+		}
+	}
+	return 0, false
+}
+
+// Format writes an amount with its currency. One that is not nothing never reads as nothing.
+func (p *Prices) Format(amount float64) string {
+	switch {
+	case amount > 0 && amount < 0.0001:
+		return "<0.0001 " + p.Currency
+	case amount > 0 && amount < 1:
+		return fmt.Sprintf("%.4f %s", amount, p.Currency)
+	}
+	return fmt.Sprintf("%.2f %s", amount, p.Currency)
+}

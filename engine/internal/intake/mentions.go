@@ -1,0 +1,92 @@
+package intake
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/request"
+)
+
+// A Mention is a text that named the bot and started no job. It is kept so that
+// it is judged and logged once, however often its thread is read. Its JSON is
+// part of the store's format.
+type Mention struct {
+	At     time.Time      `json:"at"`
+	URL    string         `json:"url"`
+	Author string         `json:"author"`
+	Why    request.Denial `json:"why"`
+}
+
+const (
+	// mentionLife is far longer than any thread is read back.
+	mentionLife    = 30 * 24 * time.Hour
+	latestMentions = 20
+)
+
+func mentionName(r *repository, source request.Source) string {
+	return fmt.Sprintf("%d/%s/%d", r.id, source.Kind, source.ID)
+}
+
+// ignore logs refusals, and records them so that they stand.
+func (in *Intake) ignore(r *repository, refusals []refusal) error {
+	records := map[string]*Mention{}
+	for _, each := range refusals {
+		in.Log.Info("ignored a mention", "url", each.source.URL, "author", each.author, "why", each.why)
+		records[mentionName(r, each.source)] = &Mention{time.Now().UTC(), each.source.URL, each.author, each.why}
+	}
+	l := &in.Cursors.latest
+	l.Lock()
+	defer l.Unlock()
+	for _, m := range records {
+		l.add(*m)
+	}
+	return broken(in.Cursors.mentions.Write(records))
+}
+
+// latest keeps the newest mentions at hand, since a flood can leave very many.
+type latest struct {
+	sync.Mutex
+	loaded   bool
+	mentions []Mention
+}
+
+func (l *latest) add(m Mention) {
+	at, _ := slices.BinarySearchFunc(l.mentions, m, func(a, b Mention) int { return b.At.Compare(a.At) })
+	l.mentions = slices.Insert(l.mentions, at, m)
+	l.mentions = l.mentions[:min(len(l.mentions), latestMentions)]
+}
+
+// Ignored returns the latest mentions, newest first. It may run beside the intake.
+func (c *Cursors) Ignored() ([]Mention, error) {
+	l := &c.latest
+	l.Lock()
+	defer l.Unlock()
+	if !l.loaded {
+		all, err := c.mentions.All()
+		if err != nil {
+			return nil, err
+		}
+		l.loaded, l.mentions = true, nil
+		for _, m := range all {
+			l.add(m)
+		}
+	}
+	return slices.Clone(l.mentions), nil
+}
+
+// ForgetMentions deletes the old records of ignored mentions. It may run beside the intake.
+func (c *Cursors) ForgetMentions(now time.Time) error {
+	all, err := c.mentions.All()
+	if err != nil {
+		return err
+	}
+	old := map[string]*Mention{}
+	for name, m := range all {
+		if now.Sub(m.At) > mentionLife {
+			old[name] = nil
+		}
+	}
+	return c.mentions.Write(old)
+}

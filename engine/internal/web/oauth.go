@@ -1,0 +1,161 @@
+package web
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-oidc/v3/oidc"
+	"golang.org/x/oauth2"
+
+	"github.com/minion-appliance/minion/engine/internal/roster"
+	"github.com/minion-appliance/minion/internal/text"
+)
+
+const flowCookie, flowLife = "minion-flow", 10 * time.Minute
+
+// A flow is a sign-in that is under way. The browser holds it, signed, so that
+// starting one costs the server nothing.
+type flow struct {
+	Provider, State, Nonce, Verifier string
+	Began                            time.Time
+	// Link is the CSRF token of the session that the identity is to be linked to, or empty.
+	Link string
+}
+
+func (v *visit) provider(id string) (*provider, error) {
+	if at := slices.IndexFunc(v.providers, func(p *provider) bool { return p.ID == id }); at >= 0 {
+		return v.providers[at], nil
+	}
+	return nil, refuse(http.StatusNotFound, "That way to sign in is not set up.")
+}
+
+// begin returns the provider's address for a new flow.
+func (v *visit) begin(link string) (string, error) {
+	p, err := v.provider(v.r.PathValue("provider"))
+	if err != nil {
+		return "", err
+	}
+	ctx, cancel := context.WithTimeout(v.ctx, providerTime)
+	defer cancel()
+	client, err := p.client(ctx, v.URL)
+	if err != nil {
+		return "", v.providerFailed(p, err)
+	}
+	f := flow{p.ID, rand.Text(), rand.Text(), oauth2.GenerateVerifier(), time.Now(), link}
+	encoded, err := json.Marshal(f)
+	payload := base64.RawURLEncoding.EncodeToString(encoded)
+	v.setCookie(flowCookie, payload+"."+sign(v.key, payload), flowLife)
+	return client.AuthCodeURL(f.State, oauth2.S256ChallengeOption(f.Verifier), oidc.Nonce(f.Nonce)), err
+}
+
+func (v *visit) providerFailed(p *provider, err error) error {
+	v.Log.Warn("a sign-in failed", "provider", p.ID, "cause", text.Line(strings.ReplaceAll(err.Error(), p.secret, "[secret]"), 300))
+	return refuse(http.StatusBadGateway, "%s did not confirm the sign-in. Try again; minion's log says more.", p.Name)
+}
+
+func (v *visit) startSignIn() error {
+	to, err := v.begin("")
+	if err != nil {
+		return err
+	}
+	return v.redirect(to)
+}
+
+// startLink goes on by way of a page, since a form may not lead to another site.
+func (v *visit) startLink() error {
+	to, err := v.begin(v.session.CSRF)
+	if err != nil {
+		return err
+	}
+	v.w.Header().Set("Refresh", "0; url="+to)
+	return show(v, "onward", "Link an account", to)
+}
+
+// resume returns the flow that this browser began with a provider, and ends it.
+func (v *visit) resume(provider string) (f flow, ok bool) {
+	payload, signature, _ := strings.Cut(v.cookie(flowCookie), ".")
+	encoded, err := base64.RawURLEncoding.DecodeString(payload)
+	if err != nil || !hmac.Equal([]byte(signature), []byte(sign(v.key, payload))) || json.Unmarshal(encoded, &f) != nil ||
+		!hmac.Equal([]byte(f.State), []byte(v.query("state"))) {
+		return f, false
+	}
+	v.setCookie(flowCookie, "", 0)
+	return f, f.Provider == provider && time.Since(f.Began) < flowLife && (f.Link == "" || (v.session != nil && v.session.CSRF == f.Link))
+}
+
+func callback(id string) func(*visit) error {
+	return func(v *visit) error {
+		p, err := v.provider(id)
+		if err != nil {
+			return err
+		}
+		f, ok := v.resume(id)
+		if !ok {
+			return refuse(http.StatusBadRequest, "This sign-in was not begun in this browser, or has expired. Start again at %s.", v.URL)
+		} else if v.query("code") == "" {
+			return refuse(http.StatusForbidden, "The sign-in was cancelled at %s.", p.Name)
+		}
+		identity, err := v.identify(v.ctx, p, v.query("code"), f)
+		if err != nil {
+			return v.providerFailed(p, err)
+		}
+		if f.Link == "" {
+			if err := v.People.Change(identity, func(*roster.Person) error { return nil }); err != nil { // it may have a new name
+				return err
+			}
+			return v.signIn(cmp.Or(identity.GitHub.Login, identity.GitLab.Label), identity)
+		}
+		if err := v.People.Link(v.session.identity, identity); errors.Is(err, roster.ErrLinked) {
+			return refuse(http.StatusConflict, "They cannot be linked: %v.", err)
+		} else if err != nil {
+			return err
+		}
+		return v.done("/auth/login", "Your %s account is linked.", p.Name)
+	}
+}
+
+// unlink leaves the identity that the person has signed in with.
+func (v *visit) unlink() error {
+	identity := v.session.identity
+	if err := v.People.Change(identity, func(p *roster.Person) error {
+		p.GitHub, p.GitLab = identity.GitHub, identity.GitLab
+		return nil
+	}); err != nil {
+		return err
+	}
+	return v.done("/auth/login", "The accounts are no longer linked.")
+}
+
+func (v *visit) account() error {
+	type way struct {
+		*provider
+		Linked string
+	}
+	var data struct {
+		Ways             []way
+		Password, Linked bool
+	}
+	var person roster.Person
+	name, title := "welcome", "Sign in"
+	if v.session != nil && !v.session.IsAdministrator() {
+		var err error
+		if person, err = v.person(); err != nil {
+			return err
+		}
+		name, title = "account", "Account"
+	}
+	for _, p := range v.providers {
+		data.Ways = append(data.Ways, way{p, map[string]string{"github": person.GitHub.Login, "gitlab": person.GitLab.Label}[p.ID]})
+	}
+	data.Password, data.Linked = len(v.hashes) > 0, len(person.Keys()) > 1
+	return show(v, name, title, data)
+}
