@@ -1,7 +1,7 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
 # The scenarios that make test leaves to make test-long, so as to stay under ten minutes on two cores.
-LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote)
+LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote|Usage|Budget|Browser)
 TAGS := soak,fleet,nix,older,vm
 SIMULATION := ./engine/internal/service
 
@@ -81,3 +81,4 @@ bench: tools
 	go test -count=1 -tags soak $(SIMULATION) -run Scale -v
 	go test ./engine -run '^$$' -bench StartUp -benchtime 10x
 	go test ./engine/internal/pool -run '^$$' -bench FiftyWorkers -benchtime 3x
+	go test ./engine/internal/usage -run '^$$' -bench MillionCalls -benchtime 5x

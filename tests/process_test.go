@@ -5,6 +5,7 @@ package tests
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/creack/pty"
 
 	"github.com/minion-appliance/minion/internal/expect"
 )
@@ -165,4 +168,25 @@ func processesNamed(t *testing.T, word string) (found []string) {
 		}
 	}
 	return found
+}
+
+// startOnTerminal gives a process a terminal of its own, whose screen is its stdout.
+func startOnTerminal(t *testing.T, cmd *exec.Cmd) (*process, *os.File) {
+	t.Helper()
+	cmd.Env = append(cmd.Env, "TERM=xterm-256color")
+	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 30, Cols: 100})
+	expect.NoError(t, err)
+	p := &process{t: t, cmd: cmd, exited: make(chan struct{})}
+	go func() {
+		_, _ = io.Copy(&p.stdout, terminal) // it ends in an error when the other side closes
+		_ = cmd.Wait()                      // wait reads the status
+		close(p.exited)
+	}()
+	t.Cleanup(func() {
+		if p.kill(); t.Failed() {
+			t.Logf("the screen had %q", p.stdout.String())
+		}
+		terminal.Close()
+	})
+	return p, terminal
 }

@@ -89,6 +89,7 @@ func TestSecurityAudit(t *testing.T) {
 	expect.Contains(t, reply, "1 confirmed, 1 in need of validation, 1 rejected", "**Unconfirmed:**", "`cart.go:")
 	expect.Lacks(t, reply, "Private prose")
 	expect.Contains(t, w.read("model.jsonl"), "source=2", "kept=2", "The sub-agent has finished.")
+	w.expectUsageAsSent()
 	expect.Equal(t, "tokens", w.job("1").TotalTokens, int64(len(w.modelRequests()))*model.Usage.Total())
 	kept := w.keptReports()
 	files, err := os.ReadDir(kept[0])

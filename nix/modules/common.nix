@@ -6,6 +6,8 @@ let
   toml = pkgs.formats.toml { };
   package = cfg.package.override (given: { extraPackages = (given.extraPackages or [ ]) ++ cfg.extraPackages; });
 
+  secretKeys = [ "token" "api_key" "secret" "client_secret" "metrics_token" ];
+
   # The keys that hold a secret itself. What is below sandbox.env, or is a policy's settings, is the operator's own.
   inlineSecrets =
     path: value:
@@ -17,13 +19,13 @@ let
       lib.concatLists (lib.mapAttrsToList (key: inlineSecrets (path ++ [ key ])) value)
     else
       lib.optional (
-        builtins.elem (lib.last path) [ "token" "api_key" "secret" ]
-        || builtins.elem (lib.last path) [ "token_file" "api_key_file" "secret_file" "tls_key_file" ] && (builtins.isPath value || inStore value)
+        builtins.elem (lib.last path) secretKeys
+        || builtins.elem (lib.last path) (map (key: "${key}_file") (secretKeys ++ [ "tls_key" ])) && (builtins.isPath value || inStore value)
       ) (lib.concatStringsSep "." path);
   inStore = value: lib.hasPrefix "${builtins.storeDir}/" (toString value);
 in
 {
-  inherit cfg package;
+  inherit cfg package secretKeys;
 
   units = import ../units.nix {
     minion = "${package}/bin/minion";

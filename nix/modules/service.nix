@@ -9,9 +9,8 @@ let
   timed = cfg.interval != null;
 
   secrets = lib.concatMapAttrs (section: lib.mapAttrs' (key: lib.nameValuePair "${section}.${key}")) cfg.secrets;
-  secretFiles = lib.mapAttrs (
-    section: lib.mapAttrs' (key: _: lib.nameValuePair "${key}_file" (common.credential "${section}.${key}"))
-  ) cfg.secrets;
+  secretFiles = map (id: lib.setAttrByPath (lib.splitString "." "${id}_file") (common.credential id)) (builtins.attrNames secrets);
+  credentialKeys = common.secretKeys ++ [ "tls_key" "tls_cert" ];
 in
 {
   options.services.minion = common.options // {
@@ -21,6 +20,7 @@ in
       example = {
         github.token = "/var/lib/secrets/github-token";
         codex.api_key = "/var/lib/secrets/openai-key";
+        "admin.github_oauth".client_secret = "/var/lib/secrets/oauth-secret";
       };
       description = "Where each secret is. systemd passes it as a credential, and its `_file` key is set.";
     };
@@ -48,8 +48,8 @@ in
           message = "services.minion.secrets.github.token is missing; set it to the path of the bot's token.";
         }
         {
-          assertion = lib.all (key: builtins.match ".*[.](token|api_key|secret|tls_key|tls_cert)" key != null) (builtins.attrNames secrets);
-          message = "The keys in services.minion.secrets are token, api_key, secret, tls_key and tls_cert, with no _file.";
+          assertion = lib.all (id: builtins.elem (lib.last (lib.splitString "." id)) credentialKeys) (builtins.attrNames secrets);
+          message = "The keys in services.minion.secrets are ${lib.concatStringsSep ", " credentialKeys}, with no _file.";
         }
         {
           assertion = inStateDir cfg.settings.state_dir && inStateDir (cfg.settings.work_root or stateDir);
@@ -61,7 +61,7 @@ in
         }
       ];
 
-    services.minion.settings = lib.mkMerge [ secretFiles { state_dir = lib.mkDefault stateDir; } ];
+    services.minion.settings = lib.mkMerge (secretFiles ++ [ { state_dir = lib.mkDefault stateDir; } ]);
 
     # This is where `minion jobs list` looks.
     environment.etc."minion/minion.toml".source = common.file;

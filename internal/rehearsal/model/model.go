@@ -37,6 +37,20 @@ type Model struct {
 	mu            sync.Mutex
 	conversations map[string]*conversation
 	verdicts      int // since the main model last began
+	sent          modelapi.Usage
+}
+
+// Sent adds up what its whole responses have reported.
+func (m *Model) Sent() modelapi.Usage {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sent
+}
+
+func (m *Model) book(usage modelapi.Usage) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sent = m.sent.Plus(usage)
 }
 
 // A conversation is one round of a session. It outlives its compaction, which
@@ -83,6 +97,7 @@ func (m *Model) infer(w http.ResponseWriter, r *http.Request, provider modelapi.
 		}
 	}
 	if r.Header.Get("X-Openai-Subagent") != "" {
+		m.book(Usage)
 		request.Respond(w, modelapi.Reply{ID: "delegated", Text: "The sub-agent has finished.", Usage: new(Usage)})
 		return nil
 	}
@@ -105,6 +120,9 @@ func (m *Model) infer(w http.ResponseWriter, r *http.Request, provider modelapi.
 	}
 	select {
 	case <-delay:
+		if fault.Status == 0 && !fault.Cut && !fault.Empty && !fault.NoUsage {
+			m.book(*reply.Usage)
+		}
 		send(w, request, reply, fault, c.script.Gzip && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip"))
 	case <-r.Context().Done():
 	}
