@@ -16,6 +16,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/rehearsal/hub"
 	"github.com/minion-appliance/minion/internal/rehearsal/model"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
@@ -121,6 +122,7 @@ func (b *browser) signInAsAdministrator() {
 func TestBrowserOfAnAdministrator(t *testing.T) {
 	w := newWorld(t).withDashboard()
 	w.price()
+	w.Hub.SetLimits(hub.GitHubs)
 	w.configure("", `adversarial = "codex"`)
 	w.configure("[[repositories]]", `checks = [{ id = "vet", command = ["test", "-s", "cart.go"] }]`)
 	w.addPolicy("careful", saying(abi.AdmitRequest, `{"action":"hold","reason":"ask first"}`))

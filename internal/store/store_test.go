@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble"
+	"github.com/cockroachdb/pebble/vfs"
 
 	"github.com/minion-appliance/minion/internal/expect"
 )
@@ -87,4 +89,21 @@ func TestDamageInTheLogIsNotTakenForATornTail(t *testing.T) {
 	s, err = Open(t.Context(), dir)
 	expect.NoError(t, err)
 	expect.NoError(t, s.Close())
+}
+
+func TestUsageCrossesBatchesAndStopsAtAnError(t *testing.T) {
+	s, err := OpenOn(vfs.NewMem(), "/store")
+	expect.NoError(t, err)
+	defer s.Close()
+	rows := make([]UsageRow, 5000)
+	for i := range rows {
+		rows[i] = UsageRow{Started: time.Unix(int64(i), 0).UTC(), Job: uint64(i), Model: fmt.Sprint("m", i)}
+	}
+	expect.NoError(t, s.Append(Entry{Usage: rows}))
+	var got []UsageRow
+	expect.NoError(t, s.Usage(rows[7].Started, rows[4103].Started, func(row *UsageRow) error { got = append(got, *row); return nil }))
+	expect.Equal(t, "rows", got, rows[7:4103])
+	visits := 0
+	expect.Error(t, s.Usage(time.Time{}, time.Time{}, func(*UsageRow) error { visits++; return io.EOF }), "EOF")
+	expect.Equal(t, "visits", visits, 1)
 }

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 )
@@ -58,37 +61,95 @@ func (r *UsageRow) encode() (value []byte) {
 
 var errDamagedRow = errors.New("a usage row is damaged")
 
-func (r *UsageRow) decode(key, value []byte) error {
-	r.Started = time.Unix(0, int64(binary.BigEndian.Uint64(key[1:]))).UTC()
-	r.Job, r.Call = binary.BigEndian.Uint64(key[9:]), int(binary.BigEndian.Uint16(key[17:]))
-	numbers, texts := r.fields()
-	for _, n := range numbers {
-		var size int
-		if *n, size = binary.Varint(value); size <= 0 {
-			return errDamagedRow
-		}
-		value = value[size:]
+const usageKeyBytes = 1 + 8 + 8 + 2
+
+// decode reads a key and its value from data. The row's texts are parts of same, which has the bytes of data.
+func (r *UsageRow) decode(data []byte, same string) error {
+	if len(data) < usageKeyBytes {
+		return errDamagedRow
 	}
-	rest := string(value)
-	for _, t := range texts {
-		var found bool
-		if *t, rest, found = strings.Cut(rest, "\x00"); !found {
+	r.Started = time.Unix(0, int64(binary.BigEndian.Uint64(data[1:]))).UTC()
+	r.Job, r.Call = binary.BigEndian.Uint64(data[9:]), int(binary.BigEndian.Uint16(data[17:]))
+	numbers, texts := r.fields()
+	length := usageKeyBytes
+	for _, n := range &numbers {
+		var size int
+		if *n, size = binary.Varint(data[length:]); size <= 0 {
 			return errDamagedRow
 		}
+		length += size
+	}
+	for _, t := range &texts {
+		size := strings.IndexByte(same[length:], 0)
+		if size < 0 {
+			return errDamagedRow
+		}
+		*t, length = same[length:length+size], length+size+1
 	}
 	return nil
 }
 
 // Usage visits the calls that started at or after from and before to, oldest
-// first. A zero time is no bound. The row is valid only during the visit.
-func (s *Store) Usage(from, to time.Time, visit func(*UsageRow) error) error {
-	var row UsageRow
-	return s.scan([]byte{usageKeys}, timeKey(from), forward, func(key, value []byte) error {
-		if err := row.decode(key, value); err != nil {
-			return err
-		} else if !to.IsZero() && !row.Started.Before(to) {
+// first. A zero time is no bound. The row is valid only during the visit, and
+// a text of it that is kept keeps those of its batch in memory.
+func (s *Store) Usage(from, to time.Time, visit func(*UsageRow) error) (err error) {
+	// Reading takes about as long as adding up, so the two overlap.
+	const batches = 4
+	full, empty := make(chan []UsageRow, batches), make(chan []UsageRow, batches)
+	for range batches {
+		empty <- nil
+	}
+	var readErr error
+	go func() {
+		defer close(full)
+		readErr = s.readUsage(from, to, empty, full)
+	}()
+	for rows := range full {
+		if err != nil {
+			continue
+		}
+		for i := 0; i < len(rows) && err == nil; i++ {
+			err = visit(&rows[i])
+		}
+		if empty <- rows; err != nil {
+			close(empty)
+		}
+	}
+	return cmp.Or(err, readErr)
+}
+
+// readUsage fills batches until the rows end or empty is closed.
+func (s *Store) readUsage(from, to time.Time, empty <-chan []UsageRow, full chan<- []UsageRow) error {
+	const batchRows = 512
+	var data []byte
+	starts, end := []int{0}, timeKey(to)
+	flush := func() error {
+		rows, wanted := <-empty
+		if !wanted {
 			return errEnough
 		}
-		return visit(&row)
-	})
+		same := string(data)
+		rows = slices.Grow(rows[:0], len(starts)-1)[:len(starts)-1]
+		for i := range rows {
+			if err := rows[i].decode(data[starts[i]:starts[i+1]], same[starts[i]:starts[i+1]]); err != nil {
+				return err
+			}
+		}
+		data, starts = data[:0], starts[:1]
+		full <- rows
+		return nil
+	}
+	if err := s.scan([]byte{usageKeys}, timeKey(from), forward, func(key, value []byte) error {
+		if !to.IsZero() && bytes.Compare(key, end) >= 0 {
+			return errEnough
+		}
+		data = append(append(data, key...), value...)
+		if starts = append(starts, len(data)); len(starts) > batchRows {
+			return flush()
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return flush()
 }

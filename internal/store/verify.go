@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Requests visits each request's identity, and the job that it is bound to.
@@ -47,7 +48,7 @@ func wellFormed(key, value []byte) bool {
 	case requestKeys:
 		return len(value) == 8
 	case usageKeys:
-		return len(key) == 1+8+8+2 && new(UsageRow).decode(key, value) == nil
+		return len(key) == 1+8+8+2 && new(UsageRow).decode(slices.Concat(key, value), string(key)+string(value)) == nil
 	case moduleKeys:
 		return fmt.Sprintf("%x", sha256.Sum256(value)) == string(key[1:])
 	case 'c', 'i', 'p':

@@ -1,6 +1,9 @@
 package job
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 type (
 	// Restored holds a job that has come out of a backup. Anything may have
@@ -25,8 +28,10 @@ func (p Person) did(what string) string {
 	return what + " by " + p.By
 }
 
-func (Restored) String() string   { return "restored from a backup, and held" }
-func (f Reissued) String() string { return f.did("the result is asked to be posted again") }
+func (Restored) String() string { return "restored from a backup, and held" }
+func (f Reissued) String() string {
+	return cmp.Or(f.By, "an operator") + " asks for the result to be posted again"
+}
 
 func (f Restored) apply(j *Job, at time.Time) error {
 	paused, why := f.BackedUpAt, "it was open in a backup that has been restored, and may have been paid for since"

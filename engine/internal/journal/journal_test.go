@@ -69,7 +69,7 @@ func TestPowerCutLosesNoEventThatWasAppended(t *testing.T) {
 	var rows []store.UsageRow
 	expect.NoError(t, s.Usage(time.Time{}, time.Time{}, func(row *store.UsageRow) error { row.Started = time.Time{}; rows = append(rows, *row); return nil }))
 	expect.Equal(t, "usage", rows, []store.UsageRow{
-		{Job: 1, Call: 1, RequesterID: 7, Requester: "writer", Command: "review", Model: "m", Role: "main", Input: 3, Output: 4},
+		{Job: 1, Call: 1, RequesterID: 7, Requester: "writer", Command: "review", Model: "m", Role: "main", Input: 3, Output: 4, Flags: store.UsagePublished},
 	})
 }
 

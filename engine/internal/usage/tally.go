@@ -1,10 +1,12 @@
 package usage
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/budget"
@@ -108,11 +110,13 @@ type tally struct {
 	plan
 	prices *budget.Prices
 
-	key    []byte
-	index  map[string]int32 // into groups and sums, by key
-	groups []Group
-	sums   []sum
-	total  sum
+	// A job's calls mostly follow one another, and are mostly in one group.
+	key, lastKey []byte
+	last         int32
+	index        map[string]int32 // into groups and sums, by key
+	groups       []Group
+	sums         []sum
+	total        sum
 
 	// Nearly every job is in one group or two. Those are kept by its ID, counted from 1.
 	first   [][2]int32
@@ -162,7 +166,7 @@ func (t *tally) add(row *store.UsageRow) error {
 
 // groupOf finds a row's group without allocating, unless that is new.
 func (t *tally) groupOf(row *store.UsageRow) int32 {
-	t.key = t.key[:0]
+	t.key, t.lastKey = t.lastKey[:0], t.key
 	for _, d := range t.by {
 		if text, number := valueOf(row, d); text != "" {
 			t.key = append(append(t.key, text...), 0)
@@ -170,11 +174,15 @@ func (t *tally) groupOf(row *store.UsageRow) int32 {
 			t.key = binary.AppendVarint(append(t.key, 0), number)
 		}
 	}
+	if bytes.Equal(t.key, t.lastKey) {
+		return t.last
+	}
 	at, known := t.index[string(t.key)]
 	if !known {
 		at = int32(len(t.groups))
 		t.index[string(t.key)], t.groups, t.sums = at, append(t.groups, t.newGroup(row)), append(t.sums, sum{})
 	}
+	t.last = at
 	return at
 }
 
@@ -221,7 +229,7 @@ func (t *tally) newGroup(row *store.UsageRow) (g Group) {
 		case Month:
 			g.Month = row.Started.Format("2006-01")
 		default:
-			*g.text(d) = text
+			*g.text(d) = strings.Clone(text)
 		}
 	}
 	return g

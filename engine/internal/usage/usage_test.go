@@ -99,10 +99,14 @@ func millionCalls(b *testing.B) (dir string) {
 	return dir
 }
 
+type quiet struct{ pebble.Logger }
+
+func (quiet) Infof(string, ...any) {}
+
 // bareScan reads each key and value of the usage rows, with Pebble alone.
 func bareScan(b *testing.B, dir string) time.Duration {
 	b.Helper()
-	db, err := pebble.Open(dir, &pebble.Options{ReadOnly: true})
+	db, err := pebble.Open(dir, &pebble.Options{ReadOnly: true, Logger: quiet{pebble.DefaultLogger}})
 	expect.NoError(b, err)
 	defer db.Close()
 	began, rows := time.Now(), 0

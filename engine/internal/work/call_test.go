@@ -14,6 +14,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
 	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
@@ -47,7 +48,7 @@ func TestRetryNoticesDoNotKeepACallAlive(t *testing.T) {
 		expect.Equal(t, "calls in the journal when the provider is reached", len(jobs.Open()[0].Calls), 1)
 	}))
 	defer provider.Close()
-	r := Runner{Journal: jobs, Transport: broker.NewTransport(), Room: func() error { return nil }, Account: func(context.Context, job.Role, modelapi.Provider) (Account, error) {
+	r := Runner{Journal: jobs, Ledger: budget.NewLedger(&budget.Terms{}), Transport: broker.NewTransport(), Room: func() error { return nil }, Account: func(context.Context, job.Role, modelapi.Provider) (Account, error) {
 		return Account{Upstream: broker.Upstream{Provider: modelapi.Claude, BaseURL: provider.URL}}, nil
 	}}
 
