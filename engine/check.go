@@ -50,7 +50,8 @@ const (
 // model, writes nothing to GitHub, and may run beside the service.
 func (e *Engine) Check(ctx context.Context, report func(Check)) {
 	report(Check{"configuration", CheckOK, e.config.File})
-	for _, warning := range e.warnings() {
+	served, _ := e.roster(ctx) // the state's step reports a store that cannot be read
+	for _, warning := range warningsOf(served.Config()) {
 		report(Check{"configuration", CheckWarning, warning})
 	}
 	sandbox.ShareFiles()
@@ -70,7 +71,6 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 	if e.config.Admin.Listen != "" {
 		steps = append(steps, step{"dashboard", nil, func(ctx context.Context) (string, error) { return web.Verify(ctx, e.config.Admin) }})
 	}
-	served, _ := e.roster(ctx) // the state's step reports a store that cannot be read
 	for _, listed := range served.All() {
 		about := func(name string, needs []string, run func(context.Context, config.Repository) (string, error)) {
 			steps = append(steps, step{listed.Name + name, needs, func(ctx context.Context) (string, error) { return run(ctx, listed) }})
@@ -111,8 +111,7 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 }
 
 // warnings lists what is configured and has no effect.
-func (e *Engine) warnings() []string {
-	c := e.config
+func warningsOf(c *config.Config) []string {
 	warnings := slices.Clone(c.Warnings)
 	if len(c.Repositories)+len(c.InvitationOwners) == 0 {
 		warnings = append(warnings, "no repository is listed, so no command is answered; add one under [[repositories]]")

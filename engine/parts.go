@@ -100,9 +100,6 @@ func (p *parts) steps() []step {
 
 // start sets every part up, and stops at the first that fails.
 func (e *Engine) start(ctx context.Context, policies *policy.Registry, patient bool) (*parts, error) {
-	for _, warning := range e.warnings() {
-		e.log.Warn(warning)
-	}
 	p := newParts(e.config, e.config.WorkDir, policies)
 	defer p.clean()
 	for _, s := range p.steps() {

@@ -95,6 +95,9 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	}
 	policies := policy.NewRegistry(filepath.Join(c.StateDir, "policy-cache"), &policy.Home{Store: db, Journal: state.Journal, Log: e.log})
 	defer policies.Close()
+	for _, warning := range warningsOf(state.Roster.Config()) {
+		e.log.Warn(warning)
+	}
 	parts, err := e.start(ctx, policies, patient)
 	if err != nil {
 		return err

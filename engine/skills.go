@@ -21,11 +21,13 @@ type Skill struct {
 	Commit string `json:"commit,omitempty"`
 }
 
-// Skills lists the skills of the configuration, defaults included.
-func (e *Engine) Skills() []Skill {
-	sources := slices.Clone(e.config.AlwaysOnSkills)
-	for _, name := range slices.Sorted(maps.Keys(e.config.Commands)) {
-		sources = append(sources, e.config.Commands[name].Skills...)
+// Skills lists the skills of the configuration, with its defaults and those that the dashboard has added.
+func (e *Engine) Skills(ctx context.Context) []Skill {
+	served, _ := e.roster(ctx) // without the store, the file's can still be installed
+	c := served.Config()
+	sources := slices.Clone(c.AlwaysOnSkills)
+	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
+		sources = append(sources, c.Commands[name].Skills...)
 	}
 	all := []Skill{}
 	for i, source := range sources {
@@ -38,11 +40,11 @@ func (e *Engine) Skills() []Skill {
 
 // InstallSkills fetches the newest copy of each of Skills, for jobs that are
 // accepted from now on. One that fails keeps its old copy, and stops no other.
-func (e *Engine) InstallSkills(ctx context.Context) error { return e.installSkills(ctx, e.Skills()) }
+func (e *Engine) InstallSkills(ctx context.Context) error { return e.installSkills(ctx, e.Skills(ctx)) }
 
 // InstallLocalSkills is InstallSkills for those that are folders on this host.
 func (e *Engine) InstallLocalSkills(ctx context.Context) error {
-	return e.installSkills(ctx, slices.DeleteFunc(e.Skills(), func(s Skill) bool { return !filepath.IsAbs(s.Source) }))
+	return e.installSkills(ctx, slices.DeleteFunc(e.Skills(ctx), func(s Skill) bool { return !filepath.IsAbs(s.Source) }))
 }
 
 func (e *Engine) installSkills(ctx context.Context, skills []Skill) error {

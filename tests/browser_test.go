@@ -51,11 +51,11 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
-		b.t.Fatalf("%v; the page says:\n%s", err, evaluate[string](b, "document.body.innerText"))
+		b.t.Fatalf("%v; the page says:\n%s", err, inPage[string](b, "document.body.innerText"))
 	}
 }
 
-func evaluate[T any](b *browser, expression string) T {
+func inPage[T any](b *browser, expression string) T {
 	b.t.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](expression))
 	expect.NoError(b.t, err)
@@ -80,7 +80,7 @@ func (b *browser) press(selector string) {
 func (b *browser) tabTo(selector string) {
 	b.t.Helper()
 	b.do(chromedp.WaitVisible(chromedp.CSS(selector)))
-	for tabs := 0; !evaluate[bool](b, fmt.Sprintf("document.activeElement.matches(%q)", selector)); tabs++ {
+	for tabs := 0; !inPage[bool](b, fmt.Sprintf("document.activeElement.matches(%q)", selector)); tabs++ {
 		if b.do(chromedp.KeyEvent(kb.Tab)); tabs > 100 {
 			b.t.Fatalf("the keyboard does not reach %s", selector)
 		}
@@ -95,7 +95,7 @@ func (b *browser) look(name string) {
 			_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
 			expect.NoError(b.t, err)
 			b.do(chromedp.EmulateViewport(width, 800))
-			if evaluate[bool](b, "document.documentElement.scrollWidth > innerWidth") {
+			if inPage[bool](b, "document.documentElement.scrollWidth > innerWidth") {
 				b.t.Errorf("%s is wider than %d pixels", name, width)
 			}
 			if dir := os.Getenv("MINION_SCREENSHOTS"); dir != "" {
@@ -104,7 +104,7 @@ func (b *browser) look(name string) {
 			}
 		}
 	}
-	expect.Equal(b.t, name+": fields with no label", evaluate[[]string](b,
+	expect.Equal(b.t, name+": fields with no label", inPage[[]string](b,
 		`[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].filter(e => !e.labels.length && !e.ariaLabel).map(e => e.name)`), []string{})
 }
 
@@ -203,7 +203,7 @@ func TestBrowserOfAPerson(t *testing.T) {
 	b.press("#stop")
 	b.see("h1", "stopped")
 	b.see("p", "<img src=x")
-	expect.Equal(t, "elements that the title made", evaluate[int](b, `document.querySelectorAll("main img, main script").length`), 0)
+	expect.Equal(t, "elements that the title made", inPage[int](b, `document.querySelectorAll("main img, main script").length`), 0)
 	b.look("own-job")
 	for name, path := range map[string]string{"own-usage": "/user/usage", "preferences": "/auth/preferences", "refusal": "/admin"} {
 		b.open(path)

@@ -310,14 +310,14 @@ func TestEditsHoldForNewJobsAndAcrossRestarts(t *testing.T) {
 	d.expectJobs("published")
 	expect.Contains(t, d.prompt()+d.posts(hub.Review)[0].Body, "Say little.", "Mind the cents.", "Reworded.")
 	expect.Contains(t, d.read("model.jsonl"), `"model":"gpt-5.5"`, `"effort":"low"`)
-	expect.Contains(t, d.run("config", "show").stdout.String(), "dashboard")
+	expect.Contains(t, d.run("config", "show").stdout.String()+d.run("skills", "list").stdout.String(), "dashboard", "installed                "+d.Dir+"/terse")
 	expect.Equal(t, "the file", d.read("minion.toml"), before)
 }
 
 func TestAddedRepositoryAdmitsNobody(t *testing.T) {
 	w := newWorld(t)
-	listed, _, _ := strings.Cut(w.read("minion.toml"), "[[repositories]]")
-	w.write("minion.toml", listed)
+	rest, listing, _ := strings.Cut(w.read("minion.toml"), "[[repositories]]")
+	w.write("minion.toml", rest)
 	d := w.withDashboard().serveDashboard()
 	admin := d.administrator()
 	expect.Contains(t, admin.post("/admin/repositories", "do=add&name=acme/none").body, "cannot see acme/none")
@@ -330,6 +330,14 @@ func TestAddedRepositoryAdmitsNobody(t *testing.T) {
 	admin.edit("/admin/users", fmt.Sprint("do=add&login=writer&repository=", d.Repository.ID))
 	d.finish("1", d.Pull, "review")
 	d.expectJobs("published")
+
+	// Once the file has listed it, it goes when the file drops it.
+	d.service.kill()
+	unlisted := d.read("minion.toml")
+	d.write("minion.toml", unlisted+"[[repositories]]"+listing)
+	d.once()
+	d.write("minion.toml", unlisted)
+	expect.Lacks(t, d.run("config", "show").stdout.String(), "acme/widgets")
 }
 
 func TestHashAsksWithoutEcho(t *testing.T) {

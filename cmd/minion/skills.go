@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -19,7 +20,7 @@ func skillsCommand(g *globals) *cobra.Command {
 				return err
 			}
 			failure := act(e)
-			return errors.Join(failure, printSkills(e.Skills(), asJSON))
+			return errors.Join(failure, printSkills(e.Skills(context.Background()), asJSON))
 		})}, &asJSON)
 	}
 	install := command("install", "Install or update the skills that the configuration names", func(e *engine.Engine) error {

@@ -3,9 +3,11 @@ package config
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/budget"
 )
@@ -14,6 +16,11 @@ import (
 var meteredBudgets = []string{
 	"budget.job_tokens", "budget.job_cost", "budget.job_turns", "budget.requester_daily_tokens", "budget.requester_daily_cost",
 	"budget.repository_daily_tokens", "budget.repository_daily_cost", "budget.daily_tokens", "budget.daily_cost",
+}
+
+func (l *loader) isZero(key string) bool {
+	section, _ := l.doc.tree["budget"].(table)
+	return fmt.Sprint(section[strings.TrimPrefix(key, "budget.")]) == "0"
 }
 
 var currencyPattern = regexp.MustCompile(`^[A-Za-z]{1,12}$`)

@@ -160,7 +160,7 @@ func (l *loader) yieldToLogins(c *Config) {
 		}
 		key := a.Section() + ".auth"
 		for _, limit := range meteredBudgets {
-			if l.written[limit] {
+			if l.written[limit] && !l.isZero(limit) {
 				l.fail(limit, `cannot be enforced with %s = "login", whose traffic the broker cannot read; remove it, or use an API key`, key)
 			}
 		}
@@ -170,7 +170,14 @@ func (l *loader) yieldToLogins(c *Config) {
 		if c.Sandbox.Inner == InnerOff {
 			l.fail("sandbox.inner", `cannot be "off" with %s = "login": the CLI's own sandbox is what hides the login from the model`, key)
 		}
-		l.warn(key, `is "login", whose traffic the broker cannot read: there is no token budget, and usage is the CLI's own report`)
+		l.warn(key, `is "login", whose traffic the broker cannot read: there is no token budget within its calls, and usage is the CLI's own report`)
+	}
+	c.dropBudgetsOfLogins()
+}
+
+// dropBudgetsOfLogins keeps the defaults for as long as any role pays with a key.
+func (c *Config) dropBudgetsOfLogins() {
+	if !slices.ContainsFunc(c.Accounts(), func(a Account) bool { return !a.Login }) {
 		c.Budget = budget.Terms{Prices: c.Budget.Prices, Job: budget.Amount{Tokens: NoBudget}, RequesterHourlyJobs: c.Budget.RequesterHourlyJobs}
 	}
 }

@@ -103,6 +103,23 @@ func edit(s *store.Store, by string, change func(*config.Edits) (string, error))
 	return Modules(s).Write(unused)
 }
 
+// YieldToFile forgets that the dashboard added the repositories which the file
+// now lists. Otherwise they would be served again once the file drops them.
+func YieldToFile(s *store.Store, c *config.Config) error {
+	o, err := Read(s)
+	for _, r := range c.Repositories {
+		if o.Edits.Repositories[r.RepositoryID].Added != nil && err == nil {
+			err = edit(s, "the configuration file", func(e *config.Edits) (string, error) {
+				narrowing := e.Repositories[r.RepositoryID]
+				narrowing.Added = nil
+				e.Repositories[r.RepositoryID] = narrowing
+				return "took over " + r.Name, nil
+			})
+		}
+	}
+	return err
+}
+
 // Reset takes back every edit, in a store that no service has open.
 func Reset(s *store.Store) error {
 	return edit(s, "the command line", func(e *config.Edits) (string, error) {
@@ -120,5 +137,5 @@ func CarryOver(replaced, restored *store.Store) error {
 	if found && editsErr == nil && modulesErr == nil {
 		editsErr = errors.Join(Modules(restored).Supplement(modules), edits(restored).Put(editsName, edited))
 	}
-	return errors.Join(err, modulesErr, editsErr, invitations(restored).Supplement(invited))
+	return errors.Join(err, modulesErr, editsErr, invitations(restored).Supplement(invited), NewPeople(restored).replaceWith(NewPeople(replaced)))
 }

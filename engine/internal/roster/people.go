@@ -101,3 +101,30 @@ func (ps *People) Link(identity, another Person) error {
 		return nil
 	})
 }
+
+// Unlink parts a person's two identities. The choices stay with GitHub's, which is the one that has jobs.
+func (ps *People) Unlink(identity Person) error {
+	return ps.Change(identity, func(p *Person) error {
+		if p.GitHub.ID != 0 {
+			p.GitLab = Subject{}
+		}
+		return nil
+	})
+}
+
+// replaceWith drops every link and choice that a newer store lacks.
+func (ps *People) replaceWith(newer *People) error {
+	old, oldErr := ps.table.All()
+	current, err := newer.table.All()
+	if err := errors.Join(oldErr, err); err != nil {
+		return err
+	}
+	records := map[string]*Person{}
+	for key := range old {
+		records[key] = nil
+	}
+	for key, p := range current {
+		records[key] = &p
+	}
+	return ps.table.Write(records)
+}

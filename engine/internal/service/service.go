@@ -41,6 +41,9 @@ type State struct {
 
 // Load reads the open jobs, the overlay, the cursors and today's usage. Older jobs cost it nothing.
 func Load(db *store.Store, c *config.Config, log *slog.Logger) (s State, err error) {
+	if err := roster.YieldToFile(db, c); err != nil {
+		return s, err
+	}
 	overlay, err := roster.Read(db)
 	if err != nil {
 		return s, err

@@ -24,7 +24,11 @@ func (v *visit) edit(change func(*config.Edits) (string, error)) error {
 		return err
 	}
 	v.Log.Info("the settings were edited", "by", v.session.Name, "what", what)
-	return v.done(v.r.URL.RequestURI(), "You %s. That holds for new jobs.", what)
+	effect := "That holds for new jobs."
+	if path := v.r.URL.Path; path == "/admin/repositories" || path == "/admin/users" {
+		effect = "That holds at once: an open job that is no longer allowed is dropped, with no reply."
+	}
+	return v.done(v.r.URL.RequestURI(), "You %s. %s", what, effect)
 }
 
 func (v *visit) changes() error { return show(v, "changes", "Changes", v.Roster.Overlay().History) }

@@ -123,13 +123,8 @@ func callback(id string) func(*visit) error {
 	}
 }
 
-// unlink leaves the identity that the person has signed in with.
 func (v *visit) unlink() error {
-	identity := v.session.identity
-	if err := v.People.Change(identity, func(p *roster.Person) error {
-		p.GitHub, p.GitLab = identity.GitHub, identity.GitLab
-		return nil
-	}); err != nil {
+	if err := v.People.Unlink(v.session.identity); err != nil {
 		return err
 	}
 	return v.done("/auth/login", "The accounts are no longer linked.")
