@@ -79,7 +79,7 @@ func (e *Engine) Check(ctx context.Context, report func(Check)) {
 		accepts := func(action request.Action) bool {
 			return slices.ContainsFunc(slices.Collect(maps.Keys(listed.Commands)), func(name string) bool { return e.config.Commands[name].Action == action })
 		}
-		if accepts(request.Fix) {
+		if accepts(request.Fix) || accepts(request.Address) || accepts(request.Deliver) {
 			about(" fork", []string{listed.Name}, p.checkFork)
 		}
 		if !e.config.Remote.Local {

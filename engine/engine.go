@@ -44,6 +44,19 @@ type running struct {
 	pool     *pool.Pool
 }
 
+// LoadLocal is Load, but if file is empty and there is no default one, every key
+// has its default. That is enough for local runs, agents, jobs and usage.
+func LoadLocal(file string, log *slog.Logger) (*Engine, error) {
+	if file != "" {
+		return Load(file, log)
+	}
+	c, err := config.LoadOrDefault()
+	if err != nil {
+		return nil, setup(err)
+	}
+	return &Engine{config: c, log: log}, nil
+}
+
 // Load reads and checks a configuration file, or the default one if file is
 // empty. It reads no secret and changes nothing.
 func Load(file string, log *slog.Logger) (*Engine, error) {

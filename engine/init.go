@@ -31,7 +31,7 @@ type Plan struct {
 	Repositories []string
 	// Actors, if any, are the only logins that may ask.
 	Actors []string
-	// Fork has the bot fork each repository and turn the fork's Actions off, and enables fix.
+	// Fork has the bot fork each repository and turn the fork's Actions off, and enables the commands that push.
 	Fork bool
 	// Login has the provider use a saved login, and no key.
 	Login bool

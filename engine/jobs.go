@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/control"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/local"
 )
 
 type (
@@ -25,14 +27,37 @@ type (
 const tailPause = 500 * time.Millisecond
 
 func ask[Q, A any](ctx context.Context, e *Engine, op control.Op[Q, A], question Q) (A, error) {
-	return op.Ask(ctx, e.config.StateDir, e.config.StoreDir(), question)
+	return op.Ask(ctx, e.config.RecordsDir(), e.config.StoreDir(), question)
+}
+
+// keeper returns the engine whose store has a job, and the job's ID there.
+func (e *Engine) keeper(id string) (*Engine, string) {
+	if dir, rest, isLocal := local.Locate(id); isLocal {
+		return &Engine{config: e.config.In(dir), log: e.log}, rest
+	}
+	return e, id
+}
+
+// askEach asks the service's store and those of the user's local runs. take is
+// given each answer, with what starts the IDs of that store's jobs.
+func askEach[Q, A any](ctx context.Context, e *Engine, op control.Op[Q, A], question Q, take func(answer A, prefix string)) error {
+	for _, prefix := range append([]string{""}, local.Slots()...) {
+		keeper, _ := e.keeper(prefix)
+		if answer, err := ask(ctx, keeper, op, question); err == nil {
+			take(answer, prefix)
+		} else if !errors.Is(err, control.ErrNoStore) {
+			return err
+		}
+	}
+	return nil
 }
 
 // askAbout is ask for one job, whose ID is as the user gave it.
 func askAbout[Q, A any](ctx context.Context, e *Engine, op control.Op[Q, A], id string, question func(job.ID) Q) (answer A, err error) {
-	number, err := job.ParseID(id)
+	keeper, written := e.keeper(id)
+	number, err := job.ParseID(written)
 	if err == nil {
-		answer, err = ask(ctx, e, op, question(number))
+		answer, err = ask(ctx, keeper, op, question(number))
 	}
 	if _, malformed := errors.AsType[*strconv.NumError](err); malformed || errors.Is(err, journal.ErrNoJob) || errors.Is(err, control.ErrNoStore) {
 		err = setup(fmt.Errorf("there is no job %q; `minion jobs list` shows the jobs", id))
@@ -40,39 +65,54 @@ func askAbout[Q, A any](ctx context.Context, e *Engine, op control.Op[Q, A], id 
 	return answer, err
 }
 
+func (e *Engine) order(ctx context.Context, op control.Op[control.Order, Job], id string) (Job, error) {
+	j, err := askAbout(ctx, e, op, id, func(id job.ID) control.Order { return control.Order{Job: id} })
+	j.ID = id
+	return j, err
+}
+
 func itself(id job.ID) job.ID { return id }
 
-func order(id job.ID) control.Order { return control.Order{Job: id} }
-
-// Jobs lists at most limit jobs, or all if it is 0, newest first.
+// Jobs lists at most limit jobs, or all if it is 0, newest first. The user's local runs are among them.
 func (e *Engine) Jobs(ctx context.Context, limit int) ([]Job, error) {
-	jobs, err := ask(ctx, e, control.List, limit)
-	if errors.Is(err, control.ErrNoStore) {
-		return []Job{}, nil
+	all := []Job{}
+	err := askEach(ctx, e, control.List, limit, func(jobs []Job, prefix string) {
+		for _, j := range jobs {
+			j.ID = prefix + j.ID
+			all = append(all, j)
+		}
+		if prefix != "" {
+			slices.SortStableFunc(all, func(a, b Job) int { return b.AcceptedAt.Compare(a.AcceptedAt) })
+		}
+	})
+	if limit > 0 {
+		all = all[:min(limit, len(all))]
 	}
-	return jobs, err
+	return all, err
 }
 
 // Job returns one job.
 func (e *Engine) Job(ctx context.Context, id string) (JobDetail, error) {
-	return askAbout(ctx, e, control.Show, id, itself)
+	j, err := askAbout(ctx, e, control.Show, id, itself)
+	j.ID = id
+	return j, err
 }
 
 // Stop fences a job's calls and its result, and ends its sandbox. The job's
 // Stop field says whether that was seen to happen.
 func (e *Engine) Stop(ctx context.Context, id string) (Job, error) {
-	return askAbout(ctx, e, control.Stop, id, order)
+	return e.order(ctx, control.Stop, id)
 }
 
 // Approve lets a held job go on.
 func (e *Engine) Approve(ctx context.Context, id string) (Job, error) {
-	return askAbout(ctx, e, control.Approve, id, order)
+	return e.order(ctx, control.Approve, id)
 }
 
 // Publish has an unconfirmed job look for its result once more, and post it if
 // it is not there. Without a service, the next pass does that.
 func (e *Engine) Publish(ctx context.Context, id string) (Job, error) {
-	return askAbout(ctx, e, control.Publish, id, order)
+	return e.order(ctx, control.Publish, id)
 }
 
 // Tail shows a job's lines from the first, and follows them until the job is

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -82,10 +83,12 @@ func (p *parts) each(name string, needs []string, run func(context.Context, mode
 }
 
 func (p *parts) steps() []step {
-	steps := slices.Concat(
-		[]step{{"github token", nil, p.signIn}}, p.accountSteps(),
-		[]step{{"policies", nil, p.loadPolicies}, {"git", nil, p.proveGit}}, p.workerSteps(),
-	)
+	return slices.Concat([]step{{"github token", nil, p.signIn}, {"agents", nil, p.checkAgents}}, p.jobSteps())
+}
+
+// jobSteps are all that a job needs but GitHub.
+func (p *parts) jobSteps() []step {
+	steps := slices.Concat(p.accountSteps(), []step{{"policies", nil, p.loadPolicies}, {"git", nil, p.proveGit}}, p.workerSteps())
 	if !p.config.Remote.Local {
 		return append(steps, p.each(" model", nil, p.chooseModels)...)
 	}
@@ -98,11 +101,10 @@ func (p *parts) steps() []step {
 	)
 }
 
-// start sets every part up, and stops at the first that fails.
-func (e *Engine) start(ctx context.Context, policies *policy.Registry, patient bool) (*parts, error) {
-	p := newParts(e.config, e.config.WorkDir, policies)
+// start takes steps, and stops at the first that fails.
+func (e *Engine) start(ctx context.Context, p *parts, steps []step, patient bool) error {
 	defer p.clean()
-	for _, s := range p.steps() {
+	for _, s := range steps {
 		found, err := s.run(ctx)
 		for wait := time.Second; patient && isGitHubsTrouble(err) && ctx.Err() == nil; wait = min(2*wait, time.Minute) {
 			e.log.Warn("cannot sign in; will try again", "cause", err)
@@ -115,18 +117,18 @@ func (e *Engine) start(ctx context.Context, policies *policy.Registry, patient b
 		_, isCaution := errors.AsType[caution](err)
 		switch {
 		case ctx.Err() != nil:
-			return nil, ctx.Err()
+			return ctx.Err()
 		case isCaution:
 			e.log.Warn(s.name, "detail", err)
 		case isGitHubsTrouble(err):
-			return nil, err
+			return err
 		case err != nil:
-			return nil, setup(err)
+			return setup(err)
 		default:
 			e.log.Debug(s.name, "detail", found)
 		}
 	}
-	return p, nil
+	return nil
 }
 
 // isGitHubsTrouble tells an outage or a rate limit from what the operator must mend.
@@ -142,6 +144,9 @@ func (p *parts) clean() {
 }
 
 func (p *parts) signIn(ctx context.Context) (_ string, err error) {
+	if p.config.BotLogin == "" {
+		return "", fmt.Errorf("%s: bot_login is missing; set it to the bot's account, or run `minion init`", p.config.File)
+	}
 	if p.hub == nil { // a second try must remember a rate limit
 		if p.hub, err = forge.New(p.config.GitHub.APIURL, http.DefaultTransport, p.config.GitHub.Token.Read); err != nil {
 			return "", err
@@ -192,6 +197,11 @@ func (p *parts) findCLI(_ context.Context, provider modelapi.Provider) (string, 
 
 func (p *parts) keepSecrets(ctx context.Context) (string, error) {
 	secrets := p.secrets(ctx)
+	for name, command := range p.config.Commands {
+		if servers, _ := json.Marshal(command.Servers); job.Secretless(string(servers), secrets) != nil { // strings always encode
+			return "", fmt.Errorf("commands.%s.mcp_servers holds a token or key, which the model could read; remove it", name)
+		}
+	}
 	for _, variable := range p.config.Sandbox.Env {
 		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(variable, secret) }) {
 			name, _, _ := strings.Cut(variable, "=")

@@ -40,7 +40,6 @@ func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
 		if err != nil {
 			return setup(err)
 		}
-		defer stopDashboard()
 		// Every effect waits for the journal, so a service that cannot reach it is hung.
 		defer notifyReady(e.log, drain, func() { s.Journal.Open() })()
 		e.log.Info("serving", "bot", s.Bot.Login, "repositories", len(s.Roster.All()))
@@ -98,8 +97,8 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	for _, warning := range warningsOf(state.Roster.Config()) {
 		e.log.Warn(warning)
 	}
-	parts, err := e.start(ctx, policies, patient)
-	if err != nil {
+	parts := newParts(c, c.WorkDir, policies)
+	if err := e.start(ctx, parts, parts.steps(), patient); err != nil {
 		return err
 	}
 	if err := policies.LoadUploaded(ctx, state.Roster.Overlay().Edits.Policies); err != nil {
@@ -120,7 +119,7 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	defer e.running.Store(nil)
 	return body(service.New(c, e.log, state, service.Outside{
 		Hub: parts.hub, Bot: parts.bot, Pool: executors, Policies: policies, Providers: broker.NewTransport(),
-		Sources: source.NewMirrors(filepath.Join(c.StateDir, "mirrors"), source.DefaultLimits),
+		Sources: source.NewMirrors(c.MirrorsDir(), source.DefaultLimits),
 		Main:    parts.main, Critic: parts.critic, Approved: parts.approved, MainChoices: parts.mainChoices, CriticChoices: parts.criticChoices,
 		Account: parts.accounts.open, Secrets: parts.secrets, Room: parts.room,
 	}))

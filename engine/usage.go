@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/control"
+	"github.com/minion-appliance/minion/engine/internal/local"
 	"github.com/minion-appliance/minion/engine/internal/usage"
 	"github.com/minion-appliance/minion/internal/store"
 )
@@ -23,7 +25,20 @@ type (
 )
 
 // Usage adds up the calls that a query chooses, whether or not a service runs.
+// Those of the user's local runs are among them.
 func (e *Engine) Usage(ctx context.Context, q UsageQuery) (UsageReport, error) {
+	total, err := e.ownUsage(ctx, q)
+	for _, prefix := range local.Slots() {
+		keeper, _ := e.keeper(prefix)
+		report, slotErr := keeper.ownUsage(ctx, q)
+		if err = cmp.Or(err, slotErr); err == nil {
+			total = usage.Merge(total, report, prefix)
+		}
+	}
+	return total, err
+}
+
+func (e *Engine) ownUsage(ctx context.Context, q UsageQuery) (UsageReport, error) {
 	if err := q.Check(); err != nil {
 		return UsageReport{}, setup(err)
 	}
@@ -45,5 +60,5 @@ func UsageIn(ctx context.Context, stateDir string, q UsageQuery) (UsageReport, e
 	if _, err := os.Stat(stateDir); err != nil {
 		return UsageReport{}, setup(fmt.Errorf("%w; name the folder that state_dir does", err))
 	}
-	return (&Engine{config: &config.Config{StateDir: stateDir, Budget: budget.Terms{Prices: budget.Prices{Currency: "USD"}}}}).Usage(ctx, q)
+	return (&Engine{config: &config.Config{StateDir: stateDir, Budget: budget.Terms{Prices: budget.Prices{Currency: "USD"}}}}).ownUsage(ctx, q)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/rehearsal"
 	"github.com/minion-appliance/minion/internal/rehearsal/hub"
 )
 
@@ -54,7 +55,7 @@ func TestRepositoriesThatAreNotServed(t *testing.T) {
 		"archived":                 func(w *world) { w.Hub.Change(func() { w.Repository.Archived = true }) },
 		"allowed actors":           func(w *world) { w.configure("[[repositories]]", "deny_all_actors = true") },
 		"lacks the permission": func(w *world) {
-			w.reconfigure(`, "fix", "audit", "security-audit"`, "")
+			w.reconfigure(rehearsal.AllActions, `["review"]`)
 			w.configure("[commands.review]", `min_permission = "maintain"`)
 		},
 	} {

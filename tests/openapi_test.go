@@ -91,11 +91,11 @@ func TestEveryExchangeMatchesGitHubsDescription(t *testing.T) {
 	w.Hub.Observe(func(e hub.Exchange) {
 		mu.Lock()
 		defer mu.Unlock()
-		if e.Response.Code < http.StatusMultipleChoices {
+		if e.Response.Code < http.StatusMultipleChoices || e.Response.Code == http.StatusFound {
 			unused = slices.DeleteFunc(unused, func(route string) bool { return route == e.Route })
 		}
-		if path := e.Request.URL.Path; path == "/graphql" || strings.Contains(path, ".git/") {
-			return // neither is REST
+		if path := e.Request.URL.Path; path == "/graphql" || strings.Contains(path, ".git/") || strings.HasPrefix(path, hub.LogsPath) {
+			return // none is REST
 		}
 		if err := conforms(t, router, e); err != nil {
 			t.Errorf("%s %s by %s: %.1500v", e.Request.Method, e.Request.URL, e.Login, err)
@@ -107,7 +107,8 @@ func TestEveryExchangeMatchesGitHubsDescription(t *testing.T) {
 	w.Hub.Invite(hub.Invitation{Repository: w.Hub.AddBare(2000, w.Stranger, "spam"), Invitee: w.Bot, Role: "write"})
 	ranged := onLine(22, "A range")
 	ranged.StartLine = new(20)
-	w.play(model.Script{Findings: []model.Finding{ranged}})
+	w.play(model.Script{Findings: []model.Finding{ranged}, Tools: []model.ToolUse{{Name: "failed_checks"}}})
+	w.Hub.AddCheck(w.Repository, hub.Check{Commit: w.Pull.Head, Name: "lint", Conclusion: "failure", IsStatus: true})
 	w.commitToMain(git.Text(".github/workflows/ci.yml", ""))
 	w.Hub.Change(func() {
 		w.Repository.Private, w.Fork.Private, w.Repository.Roles[w.Bot], w.Bot.Scopes = true, true, "admin", "repo"
@@ -144,6 +145,8 @@ func actAsPeople(w *world) {
 	do("PATCH", "/pulls/4", fields{"body": "Edited."})
 	do("POST", "/issues/1/reactions", eyes)
 	comment, lineComment := do("POST", "/issues/1/comments", fields{"body": "Hm."}), do("POST", "/pulls/2/comments", line)
+	do("POST", "/pulls/2/comments/%d/replies", fields{"body": "Indeed."}, lineComment)
+	do("POST", "/check-runs", fields{"name": "test", "head_sha": w.Pull.Head, "conclusion": "failure", "output": fields{"title": "", "summary": "", "text": "FAIL"}})
 	draft := do("POST", "/pulls/2/reviews", fields{"body": "Hm.", "comments": []fields{{"path": "cart.go", "line": 22, "body": review}}})
 	do("GET", "/pulls/2/reviews/%d", nil, draft)
 	do("PUT", "/pulls/2/reviews/%d", fields{"body": "Edited."}, draft)

@@ -21,7 +21,7 @@ import (
 )
 
 // patience only keeps a broken test from hanging. Nothing is timed by it.
-const patience = 2 * time.Minute
+const patience = 25 * time.Second
 
 // An output collects what a process prints, and can be waited on.
 type output struct {
@@ -184,7 +184,8 @@ func startOnTerminal(t *testing.T, cmd *exec.Cmd) (*process, *os.File) {
 	}()
 	t.Cleanup(func() {
 		if p.kill(); t.Failed() {
-			t.Logf("the screen had %q", p.stdout.String())
+			screen := p.stdout.String()
+			t.Logf("the screen ended in %q", screen[max(0, len(screen)-2000):])
 		}
 		terminal.Close()
 	})

@@ -92,7 +92,7 @@ func TestRehearseContract(t *testing.T) {
 	expect.Equal(t, "the threads", [2]int{r.Issue, r.Pull}, [2]int{1, 2})
 	expect.Equal(t, "tokens", len(r.Tokens), 4)
 	expect.Equal(t, "the fork's branch", gitIn(t, r.Fork, "rev-parse", "trunk"), gitIn(t, repo, "rev-parse", "HEAD~1"))
-	expect.Contains(t, read("minion.toml"), `["review", "fix", "audit", "security-audit"]`, clis[modelapi.Claude].Path)
+	expect.Contains(t, read("minion.toml"), `["review", "fix", "audit", "security-audit", "address", "deliver"]`, clis[modelapi.Claude].Path)
 	expect.Lacks(t, read("minion.toml"), "adversarial")
 	status, _ := rest(t, r.Model, "wrong", "POST", "/v1/messages", fields{})
 	expect.Equal(t, "status for a wrong key", status, 401)

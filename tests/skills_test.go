@@ -20,7 +20,7 @@ import (
 // onlyCommand leaves one command, and no default that would be fetched from the real GitHub.
 func (w *world) onlyCommand(name, action, skill string) {
 	w.configure("", fmt.Sprintf("always_on_skills = []\ncommands.%s = { action = %q, skills = [%q] }", name, action, skill))
-	w.reconfigure(`["review", "fix", "audit", "security-audit"]`, fmt.Sprintf("[%q]", name))
+	w.reconfigure(rehearsal.AllActions, fmt.Sprintf("[%q]", name))
 }
 
 func TestSkillIsInstalledFromGitHub(t *testing.T) {

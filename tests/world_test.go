@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -197,7 +198,7 @@ func (w *world) start(args ...string) *process {
 func (w *world) command(args ...string) *exec.Cmd {
 	w.t.Helper()
 	cmd := command(w.t, append(args, "--config", w.Config)...)
-	cmd.Env = append(cmd.Env, w.env...)
+	cmd.Env = slices.Concat(cmd.Env, []string{"XDG_STATE_HOME=" + w.Dir + "/user-state"}, w.env)
 	if w.goPolicies {
 		cmd.Path = plainBinary
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/minion-appliance/minion/engine"
 	"github.com/minion-appliance/minion/internal/text"
@@ -20,32 +21,34 @@ import (
 // A jobsCall is one use of a verb below jobs.
 type jobsCall struct {
 	*engine.Engine
-	id     string
-	asJSON bool
-	limit  int
+	id, message string
+	asJSON      bool
+	limit       int
 }
 
 func jobsCommand(g *globals) *cobra.Command {
 	var call jobsCall
 	sub := func(use, short string, args int, run func(jobsCall, context.Context) error) *cobra.Command {
 		return jsonFlag(&cobra.Command{Use: use, Short: short, Args: cobra.ExactArgs(args), RunE: verb(func(args []string) (err error) {
-			if call.Engine, err = g.engine(); err != nil {
+			if call.Engine, err = engine.LoadLocal(g.config, logger()); err != nil {
 				return err
 			}
 			if len(args) > 0 {
-				call.id = args[0]
+				call.id, call.message = args[0], args[len(args)-1]
 			}
 			return run(call, context.Background())
 		})}, &call.asJSON)
 	}
 	list := sub("list", "List the jobs, newest first", 0, jobsCall.list)
 	list.Flags().IntVar(&call.limit, "limit", 0, "list at most `n` jobs")
-	return group("jobs", "Look at jobs, and stop, approve or publish them, whether or not the service runs", list,
+	return group("jobs", "Look at jobs and act on them, whether or not the service runs", list,
 		sub("show ID", "Show a job with its timeline and saved result", 1, jobsCall.show),
 		sub("tail ID", "Follow a job until it is over", 1, jobsCall.tail),
 		sub("stop ID", "Stop a job", 1, jobsCall.stop),
 		sub("approve ID", "Let a job go on that a policy or a restore has held", 1, jobsCall.approve),
-		sub("publish ID", "Post an unconfirmed job's result again, unless GitHub shows it by now", 1, jobsCall.publish))
+		sub("publish ID", "Post an unconfirmed job's result again, unless GitHub shows it by now", 1, jobsCall.publish),
+		sub("resume ID MESSAGE", "Go on with a finished job's conversation, as a new job that publishes nothing", 2, jobsCall.resume),
+		sub("connect ID", "Open the CLI's own interface on a finished job's conversation, in the sandbox", 1, jobsCall.connect))
 }
 
 func (c jobsCall) list(ctx context.Context) error {
@@ -62,8 +65,8 @@ func (c jobsCall) list(ctx context.Context) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ID\tSTATE\tCOMMAND\tTHREAD\tREQUESTER\tTOKENS\tACCEPTED")
 	for _, j := range jobs {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s#%d\t%s\t%d\t%s\n",
-			j.ID, j.State, j.Command, j.Repository, j.Thread, text.Line(j.Requester, 100), j.TotalTokens, j.AcceptedAt.Local().Format(time.DateTime))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%d\t%s\n",
+			j.ID, j.State, j.Command, j.Subject(), text.Line(j.Requester, 100), j.TotalTokens, j.AcceptedAt.Local().Format(time.DateTime))
 	}
 	return table.Flush()
 }
@@ -76,7 +79,7 @@ func (c jobsCall) show(ctx context.Context) error {
 		return printJSON(j)
 	}
 	out := newScreen(os.Stdout)
-	fmt.Fprintln(out, out.paint(bold, fmt.Sprintf("Job %s: %s of %s#%d", j.ID, j.Command, j.Repository, j.Thread)))
+	fmt.Fprintln(out, out.paint(bold, fmt.Sprintf("Job %s: %s of %s", j.ID, j.Command, j.Subject())))
 	tokens := fmt.Sprintf("%d (%d input, %d cached, %d written to the cache, %d output)",
 		j.TotalTokens, j.Usage.Input, j.Usage.CacheRead, j.Usage.CacheCreation, j.Usage.Output)
 	if j.Forgotten {
@@ -110,19 +113,51 @@ func (c jobsCall) show(ctx context.Context) error {
 	}
 	fmt.Fprintln(out, "\n"+out.paint(bold, "Result"))
 	out.indented(j.Result.Text)
-	if patch := j.Result.Patch; patch != nil {
-		fmt.Fprintf(out, "\n  commit %s\n", patch.Commit)
-		for _, change := range j.Result.Changes {
+	showResult(out, j)
+	if r := j.Result.Retrospective; r != nil {
+		fmt.Fprintln(out, "\n"+out.paint(bold, "Retrospective"))
+		showRetrospective(out, r.Worked, r.Confused, r.Wish)
+	}
+	return nil
+}
+
+// showResult prints all of it but its text.
+func showResult(out screen, j engine.JobDetail) {
+	r := j.Result
+	if r.Patch != nil {
+		fmt.Fprintf(out, "\n  commit %s\n", r.Patch.Commit)
+		for _, change := range r.Changes {
 			fmt.Fprintf(out, "  %-8s %q\n", change.Status, change.Path)
 		}
 	}
-	for _, f := range j.Result.Findings {
+	for _, f := range r.Findings {
 		fmt.Fprintf(out, "\n  %s %s %s\n", out.paint(bold, string(f.Severity)), text.Line(f.Place.String(), 4000), text.Line(f.Title, len(f.Title)))
 		if out.indented(f.Body); f.Suggestion != nil {
 			out.indented("Suggestion:\n" + *f.Suggestion)
 		}
 	}
-	return nil
+	for _, caveat := range r.Caveats {
+		fmt.Fprintln(out, "\n  "+out.paint(yellow, "Note: "+caveat))
+	}
+}
+
+func (c jobsCall) resume(context.Context) error {
+	return watchRun(c.asJSON, func(ctx context.Context, display engine.Display) (engine.RunResult, error) {
+		return c.Resume(ctx, c.id, c.message, display)
+	})
+}
+
+func (c jobsCall) connect(context.Context) error {
+	if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stdout.Fd())) || c.asJSON {
+		return usageError{errors.New("connect needs a terminal; `minion jobs resume ID MESSAGE` needs none")}
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	result, err := c.Connect(ctx, c.id, engine.Terminal{In: os.Stdin, Out: os.Stdout, Resized: resizes()})
+	if err != nil {
+		return err
+	}
+	return conclude(result)
 }
 
 // showDecisions leaves out the tool calls that passed without a word.

@@ -79,6 +79,11 @@ func (g *globals) engine() (*engine.Engine, error) {
 	return engine.Load(g.config, logger())
 }
 
+// localEngine needs no configuration file.
+func (g *globals) localEngine() (*engine.Engine, error) {
+	return engine.LoadLocal(g.config, quietLogger())
+}
+
 func logger() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, nil)) }
 
 func quietLogger() *slog.Logger {
@@ -96,12 +101,14 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&g.config, "config", "",
 		"the configuration `file` (default $MINION_CONFIG, then minion/minion.toml in ~/.config, then in /etc)")
-	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), jobsCommand(g), usageCommand(g), hashCommand(), policyCommand(g),
+	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), runCommand(g), loopCommand(g), agentCommand(g), jobsCommand(g), usageCommand(g), hashCommand(), policyCommand(g),
 		loginCommand(g), configCommand(g), storeCommand(g), workerCommand(g), demoCommand(), rehearseCommand(), skillsCommand(g), toolsCommand(), versionCommand())
 	return root
 }
 
-// interruptible is done at the first signal.
+// interruptible is done at the first signal. A second one ends the process.
 func interruptible() (context.Context, context.CancelFunc) {
-	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -86,7 +87,11 @@ func (s screen) line(l engine.Line) {
 	case "tool":
 		words, st = "$ "+text.Line(l.Text, 200), cyan
 	case "result":
-		first, more, _ := strings.Cut(strings.TrimSpace(l.Text), "\n")
+		if l.Style == "" && strings.HasPrefix(l.Text, "diff --git ") {
+			s.diff(l.Text)
+			return
+		}
+		first, more, _ := strings.Cut(cmp.Or(strings.TrimSpace(l.Text), "(no output)"), "\n")
 		if words, st = "  "+text.Line(first, 120), dim; more != "" {
 			words += fmt.Sprintf(" (+%s)", text.Count(strings.Count(more, "\n")+1, "line"))
 		}
@@ -103,7 +108,14 @@ func (s screen) line(l engine.Line) {
 		if words, st = text.Line(lines[0], 400), yellow; l.Style == "" {
 			defer s.indented(text.Clip(strings.Join(lines[max(1, len(lines)-10):], "\n"), 2000))
 		}
-	case "write_landed", "check_passed":
+	case "edit":
+		if l.Style == "" {
+			s.diff(l.Text)
+			return
+		}
+	case "task":
+		st = bold
+	case "write_landed", "check_passed", "task_saved":
 		st = green
 	case "ended":
 		st = red
@@ -112,6 +124,27 @@ func (s screen) line(l engine.Line) {
 		words, st = text.Line(l.Text, 400), policyStyles[l.Style]
 	}
 	fmt.Fprintln(s, s.paint(dim, l.At.Local().Format("15:04:05")), s.paint(st, words))
+}
+
+const maxDiffLines = 12
+
+// diff shows the first few lines that a unified diff changes.
+func (s screen) diff(unified string) {
+	count, inHeader := 0, false
+	for line := range strings.Lines(unified) {
+		st := map[byte]style{'+': green, '-': red}[line[0]]
+		if inHeader = strings.HasPrefix(line, "diff ") || (inHeader && line[0] != '@'); strings.HasPrefix(line, "diff ") {
+			line, st = line[max(0, strings.LastIndex(line, " b/")+len(" b/")):], bold
+		} else if inHeader || st == plain {
+			continue
+		}
+		if count++; count <= maxDiffLines {
+			fmt.Fprintln(s, "          ", s.paint(st, text.Visible(text.Clip(strings.TrimRight(line, "\r\n"), 120))))
+		}
+	}
+	if count > maxDiffLines {
+		fmt.Fprintln(s, "          ", s.paint(dim, "(and more)"))
+	}
 }
 
 // mustBeNew refuses a file to write that exists, or has no folder.

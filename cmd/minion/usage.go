@@ -57,7 +57,7 @@ func readUsage(g *globals, dir string, q engine.UsageQuery) (engine.UsageReport,
 	} else if dir != "" {
 		return engine.UsageIn(context.Background(), dir, q)
 	}
-	e, err := g.engine()
+	e, err := g.localEngine()
 	if err != nil {
 		return engine.UsageReport{}, err
 	}

@@ -48,3 +48,15 @@ func NeedFree(path string, bytes uint64) error {
 	}
 	return err
 }
+
+// exchangeInSteps leaves b missing for a moment, but never half there.
+func exchangeInSteps(a, b string) error {
+	aside := a + ".old"
+	if err := os.Rename(b, aside); err != nil {
+		return err
+	}
+	if err := os.Rename(a, b); err != nil {
+		return errors.Join(err, os.Rename(aside, b))
+	}
+	return os.Rename(aside, a)
+}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -42,6 +43,8 @@ type Repo struct {
 	WorkTree string // empty for none
 	Settings []Setting
 	Env      []string
+	// Personal lets the user's own settings apply. It is for commands that only read settings or refs.
+	Personal bool
 }
 
 // An Error is a command that failed.
@@ -109,11 +112,13 @@ func (r Repo) Read(ctx context.Context, read func(io.Reader) error, args ...stri
 }
 
 func (r Repo) environment() []string {
-	env := []string{
-		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_ATTR_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0",
-		"GIT_NO_REPLACE_OBJECTS=1", "GIT_LITERAL_PATHSPECS=1", "LC_ALL=C",
+	env, names := []string{"GIT_ATTR_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GIT_NO_REPLACE_OBJECTS=1", "GIT_LITERAL_PATHSPECS=1", "LC_ALL=C"}, inherited
+	if r.Personal {
+		names = slices.Concat(names, []string{"HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"})
+	} else {
+		env = append(env, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL="+os.DevNull)
 	}
-	for _, name := range inherited {
+	for _, name := range names {
 		if value, set := os.LookupEnv(name); set {
 			env = append(env, name+"="+value)
 		}

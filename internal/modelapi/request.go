@@ -19,7 +19,7 @@ type Request struct {
 	Said    []string
 	Results []ToolResult
 
-	tools map[string]bool
+	tools map[string]bool // by name, and within a namespace also as "namespace.name"
 }
 
 // A ToolResult is what a tool gave back for one call.
@@ -101,6 +101,9 @@ func (r *Request) offer(tools parts) {
 		if tool.Name == AnswerTool {
 			r.Schema = tool.InputSchema
 		}
+		for _, inner := range tool.Tools {
+			r.tools[tool.Name+"."+inner.Name] = true
+		}
 		r.offer(tool.Tools)
 	}
 }
@@ -134,6 +137,19 @@ func (r Request) Shell(id, command string) (*ToolCall, error) {
 		return &ToolCall{ID: id, Name: "exec", Input: fmt.Sprintf(codeModeShell, quoted), Freeform: true}, nil
 	}
 	return nil, errors.New("the CLI offers no tool that runs a command")
+}
+
+// MCP builds the call of a server's tool, in whichever way the request offers it.
+func (r Request) MCP(id, server, tool string, arguments json.RawMessage) (*ToolCall, error) {
+	switch namespace, whole := "mcp__"+server, "mcp__"+server+"__"+tool; {
+	case r.tools[whole]:
+		return &ToolCall{ID: id, Name: whole, Input: string(arguments)}, nil
+	case r.tools[namespace+"."+tool]:
+		return &ToolCall{ID: id, Namespace: namespace, Name: tool, Input: string(arguments)}, nil
+	case r.tools["exec"]:
+		return &ToolCall{ID: id, Name: "exec", Input: fmt.Sprintf("for (const part of (await tools.%s(%s)).content) text(part.text);", whole, arguments), Freeform: true}, nil
+	}
+	return nil, fmt.Errorf("the CLI does not offer the tool %s of %s", tool, server)
 }
 
 // Delegate builds the two calls with which Codex starts a sub-agent and waits for it.

@@ -129,7 +129,7 @@ func (r *Rehearsal) configuration(o Options, startAt time.Time) []byte {
 	if o.Critic != "" {
 		fmt.Fprintf(&out, "adversarial = %q\n", o.Critic)
 	}
-	actions := `["review", "fix", "audit", "security-audit"]`
+	actions := AllActions
 	if o.StandIn {
 		actions = `["security-audit"]`
 		out.WriteString("always_on_skills = []\ncommands.security-audit.skills = [\"standin/security-audit\"]\n\n[sandbox]\n" + ShowNode())
@@ -157,3 +157,6 @@ func (r *Rehearsal) configuration(o Options, startAt time.Time) []byte {
 	}
 	return out.Bytes()
 }
+
+// AllActions is how the configuration lists the default commands.
+const AllActions = `["review", "fix", "audit", "security-audit", "address", "deliver"]`

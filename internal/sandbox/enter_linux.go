@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -18,6 +19,7 @@ const enterPath = "/run/minion/enter"
 type entry struct {
 	Args, Env []string
 	Limits    Limits
+	Terminal  bool
 }
 
 func init() {
@@ -51,6 +53,12 @@ func enter() error {
 	program, err := exec.LookPath(e.Args[0])
 	if err != nil {
 		return err
+	}
+	if e.Terminal {
+		_, _ = unix.Setsid() // it may lead a session already
+		if err := errors.Join(unix.IoctlSetInt(0, unix.TIOCSCTTY, 0), unix.Dup2(0, 2)); err != nil {
+			return fmt.Errorf("take the terminal: %w", err)
+		}
 	}
 	// Set here, the process limit counts this jail alone; set outside, it
 	// would count everything that the user runs. The address space is left

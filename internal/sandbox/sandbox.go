@@ -41,6 +41,8 @@ type Spec struct {
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// Terminal says that Stdin is a terminal of the jail's own, which is to control the program.
+	Terminal bool
 }
 
 // A Mount shows a host file or folder inside the jail. A later one can cover a

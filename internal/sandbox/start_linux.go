@@ -64,7 +64,7 @@ func (h *Host) Start(spec Spec) (_ *Process, err error) {
 	}
 	ends.closeInherited()
 
-	if err := p.handshake(ends, entry{spec.Args, spec.Env, spec.Limits}); err != nil {
+	if err := p.handshake(ends, entry{spec.Args, spec.Env, spec.Limits, spec.Terminal}); err != nil {
 		p.Kill()
 		_ = p.Wait() // the complaint says more than the exit status
 		if said := strings.TrimSpace(complaint.String()); said != "" {

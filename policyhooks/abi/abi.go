@@ -189,6 +189,8 @@ type Result struct {
 	Verdicts []Verdict `json:"verdicts"`
 	// Caveats are the engine's, and are posted whatever a policy renders.
 	Caveats []string `json:"caveats"`
+	// Output is an agent's, and fits its schema. Other jobs have none.
+	Output json.RawMessage `json:"output,omitempty"`
 	// Tokens is what the job used. As in a budget, a cache read counts a tenth.
 	Tokens int64 `json:"tokens"`
 }

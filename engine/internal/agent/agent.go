@@ -6,6 +6,7 @@ package agent
 import (
 	"encoding/json"
 
+	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
@@ -27,7 +28,15 @@ type Run struct {
 	// Resume is the session to go on with, or empty.
 	Resume string
 	Access Access
+	// Lookups has the CLI use the MCP server at [ToolsRoute].
+	Lookups bool
+	Servers []job.Server
 }
+
+// ToolsRoute is where the broker's socket serves the job's own tools.
+const ToolsRoute = "/mcp"
+
+const toolsServer, toolsURL = "minion", "http://" + sandbox.Address + ToolsRoute
 
 // Access is how a CLI reaches its model.
 type Access int
@@ -73,6 +82,8 @@ type CLI interface {
 	// Call starts a run. The prompt goes on standard input, which has no size
 	// limit, and must begin with our own text: Claude obeys a leading slash.
 	Call(run Run, prompt string) Command
+	// Interact opens its own interface on run.Resume.
+	Interact(run Run) Command
 	// Sessions is the folder that must outlive a call for it to be resumed. It
 	// holds transcripts, and nothing that the CLI takes as settings.
 	Sessions() string
@@ -135,7 +146,7 @@ type EventKind string
 // The kinds of event.
 const (
 	Said       EventKind = "say"    // the model's commentary
-	ToolCall   EventKind = "tool"   // a command that it runs
+	ToolCall   EventKind = "tool"   // a command that it runs, or another tool that it uses
 	ToolResult EventKind = "result" // the command's output
 	Notice     EventKind = "notice" // the CLI's own warning, such as a retry
 )

@@ -6,29 +6,26 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
 
-const claudeHome = sandbox.Home + "/.claude"
+const claudeHome, claudeKey = sandbox.Home + "/.claude", "added-by-the-broker"
 
 type claude struct{}
 
-func claudeCommand(access Access, stdin string, args ...string) Command {
-	return Command{
-		// Safe mode alone still applies a project's settings, which can run
-		// commands; the empty list of sources is what keeps them out.
-		Args: append([]string{
-			"--print", "--output-format", "stream-json", "--verbose",
-			"--safe-mode", "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands",
-		}, args...),
-		Env:   claudeEnv(access),
-		Stdin: stdin,
-	}
-}
+// Safe mode alone still applies a project's settings, which can run commands;
+// the empty list of sources is what keeps them out.
+var (
+	claudeAlone   = []string{"--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"}
+	claudePrinted = []string{"--print", "--output-format", "stream-json", "--verbose"}
+)
 
 func claudeEnv(access Access) []string {
 	env := []string{
@@ -36,11 +33,12 @@ func claudeEnv(access Access) []string {
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", // or "@path" in a description would inline that file
 		"CLAUDE_CODE_MAX_RETRIES=2",
+		"CLAUDE_CODE_DISABLE_CLAUDE_MDS=1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "ENABLE_TOOL_SEARCH=false",
 	}
 	if access == ByLogin {
 		return append(env, "ENABLE_CLAUDEAI_MCP_SERVERS=false") // the account's connectors
 	}
-	return append(env, "ANTHROPIC_BASE_URL=http://"+sandbox.Address, "ANTHROPIC_API_KEY=added-by-the-broker")
+	return append(env, "ANTHROPIC_BASE_URL=http://"+sandbox.Address, "ANTHROPIC_API_KEY="+claudeKey)
 }
 
 func (claude) Login() Login {
@@ -52,23 +50,59 @@ func (claude) Login() Login {
 }
 
 func (c claude) Call(run Run, prompt string) Command {
+	return Command{Args: slices.Concat(claudePrinted, c.options(run), []string{"--json-schema", string(run.Schema)}), Env: claudeEnv(run.Access), Stdin: prompt}
+}
+
+// claudeWelcomed answers the questions of a first start.
+const claudeWelcomed = `{"hasCompletedOnboarding":true,"customApiKeyResponses":{"approved":["` + claudeKey + `"]},"projects":{"` + WorkDir + `":{"hasTrustDialogAccepted":true}}}`
+
+func (c claude) Interact(run Run) Command {
+	return Command{Args: c.options(run), Env: claudeEnv(run.Access), Files: []sandbox.File{{Path: claudeHome + "/.claude.json", Data: []byte(claudeWelcomed)}}}
+}
+
+func (c claude) options(run Run) []string {
 	var hidden string
 	if run.Access != Brokered {
 		// Long output is saved among the transcripts, for the model to read.
 		run.InnerSandbox, hidden = true, fmt.Sprintf(`,"denyRead":[%q],"allowRead":[%q]`, claudeHome, c.Sessions())
 	}
-	// Bash is the only tool, because the CLI's sandbox covers no other.
+	// Bash is the only tool of its own, because the CLI's sandbox covers no other.
 	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q,%q]%s}}}`,
 		run.InnerSandbox, sandbox.Temp, cmp.Or(run.Writable, WorkDir), hidden)
-	command := claudeCommand(run.Access, prompt, "--tools", "Bash", "--allowedTools", "Bash", "--permission-mode", "dontAsk",
-		"--settings", settings, "--model", run.Model, "--json-schema", string(run.Schema))
+	args := slices.Concat(claudeAlone, claudeServers(run), []string{"--tools", "Bash", "--permission-mode", "dontAsk", "--settings", settings, "--model", run.Model})
 	if run.Effort != "" {
-		command.Args = append(command.Args, "--effort", run.Effort)
+		args = append(args, "--effort", run.Effort)
 	}
 	if run.Resume != "" {
-		command.Args = append(command.Args, "--resume", run.Resume)
+		args = append(args, "--resume", run.Resume)
 	}
-	return command
+	return args
+}
+
+// claudeServers leaves safe mode off if there are any, since that would turn them off too.
+func claudeServers(run Run) []string {
+	type server struct {
+		Type    string            `json:"type"`
+		URL     string            `json:"url,omitempty"`
+		Command string            `json:"command,omitempty"`
+		Args    []string          `json:"args,omitempty"`
+		Env     map[string]string `json:"env,omitempty"`
+	}
+	servers, allowed := map[string]server{}, "Bash"
+	if run.Lookups {
+		servers[toolsServer] = server{Type: "http", URL: toolsURL}
+	}
+	for _, s := range run.Servers {
+		servers[s.Name] = server{Type: "stdio", Command: s.Command[0], Args: s.Command[1:], Env: s.Env}
+	}
+	if len(servers) == 0 {
+		return []string{"--safe-mode", "--allowedTools", allowed}
+	}
+	for _, name := range slices.Sorted(maps.Keys(servers)) {
+		allowed += ",mcp__" + name
+	}
+	written, _ := json.Marshal(map[string]map[string]server{"mcpServers": servers}) // strings always encode
+	return []string{"--mcp-config", string(written), "--allowedTools", allowed}
 }
 
 func (claude) Sessions() string { return claudeHome + "/projects" }
@@ -76,8 +110,11 @@ func (claude) Sessions() string { return claudeHome + "/projects" }
 func (claude) Help() Command { return Command{Args: []string{"--help"}, Env: claudeEnv(Brokered)} }
 
 func (claude) ListModels() Command {
-	return claudeCommand(Brokered, `{"type":"control_request","request_id":"models","request":{"subtype":"initialize"}}`+"\n",
-		"--input-format", "stream-json", "--no-session-persistence")
+	return Command{
+		Args:  slices.Concat(claudePrinted, claudeAlone, []string{"--safe-mode", "--input-format", "stream-json", "--no-session-persistence"}),
+		Env:   claudeEnv(Brokered),
+		Stdin: `{"type":"control_request","request_id":"models","request":{"subtype":"initialize"}}` + "\n",
+	}
 }
 
 func (claude) ParseModels(output []byte) (Catalogue, error) {
@@ -182,8 +219,7 @@ func (s *claudeStream) blocks(content json.RawMessage, fromModel bool) []Event {
 	var blocks []struct {
 		Type, ID, Name, Text string
 		ToolUseID            string `json:"tool_use_id"`
-		Input                struct{ Command string }
-		Content              json.RawMessage
+		Input, Content       json.RawMessage
 	}
 	_ = json.Unmarshal(content, &blocks) // what does not fit is left empty
 	var events []Event
@@ -195,12 +231,17 @@ func (s *claudeStream) blocks(content json.RawMessage, fromModel bool) []Event {
 		case b.Type == "tool_use" && b.Name == "StructuredOutput":
 			s.answerCall = b.ID
 		case b.Type == "tool_use":
-			events = append(events, Event{ToolCall, cmp.Or(b.Input.Command, b.Name)})
+			events = append(events, Event{ToolCall, cmp.Or(shellCommand(b.Name, b.Input), fmt.Sprintf("%s %s", strings.Replace(strings.TrimPrefix(b.Name, "mcp__"), "__", ".", 1), b.Input))})
 		case b.Type == "tool_result" && b.ToolUseID != s.answerCall:
-			output := string(b.Content)
-			_ = json.Unmarshal(b.Content, &output) // a list of blocks is shown as it is
-			events = append(events, Event{ToolResult, output})
+			events = append(events, Event{ToolResult, cmp.Or(gjson.GetBytes(b.Content, "0.text").Str, gjson.ParseBytes(b.Content).String())})
 		}
 	}
 	return events
+}
+
+func shellCommand(tool string, input json.RawMessage) string {
+	if tool != "Bash" {
+		return ""
+	}
+	return gjson.GetBytes(input, "command").Str
 }

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pelletier/go-toml/v2"
+	"github.com/tidwall/gjson"
+
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
@@ -77,7 +80,21 @@ func codexCommand(settings string, args ...string) Command {
 }
 
 func (codex) Call(run Run, prompt string) Command {
-	settings := fmt.Sprintf("agents.enabled = %t", run.SubAgents) + codexSettings
+	command := codexRun(run, "", "exec", "--json", "--strict-config", "--ignore-rules", "--skip-git-repo-check", "--output-schema", codexSchema)
+	if run.Resume != "" {
+		command.Args = append(command.Args, "resume", run.Resume)
+	}
+	command.Args, command.Stdin = append(command.Args, "-"), prompt
+	command.Files = append(command.Files, sandbox.File{Path: codexSchema, Data: run.Schema})
+	return command
+}
+
+func (codex) Interact(run Run) Command {
+	return codexRun(run, fmt.Sprintf("check_for_update_on_startup = false\nprojects.%q.trust_level = \"trusted\"\n", WorkDir), "resume", run.Resume)
+}
+
+func codexRun(run Run, settings string, args ...string) Command {
+	settings += fmt.Sprintf("agents.enabled = %t", run.SubAgents) + codexSettings
 	if run.Effort != "" {
 		settings += fmt.Sprintf("model_reasoning_effort = %q\n", run.Effort)
 	}
@@ -86,10 +103,7 @@ func (codex) Call(run Run, prompt string) Command {
 	} else {
 		settings += codexBrokered
 	}
-	args := []string{
-		"exec", "--json", "--strict-config", "--ignore-rules", "--skip-git-repo-check",
-		"--cd", WorkDir, "--model", run.Model, "--output-schema", codexSchema,
-	}
+	args = append(args, "--cd", WorkDir, "--model", run.Model)
 	// The workspace is WorkDir and the temp folder; the checkout is not in it.
 	switch {
 	case run.Access != Brokered:
@@ -100,16 +114,33 @@ func (codex) Call(run Run, prompt string) Command {
 	default:
 		args = append(args, "--sandbox", "danger-full-access", "--add-dir", cmp.Or(run.Writable, WorkDir))
 	}
-	if run.Resume != "" {
-		args = append(args, "resume", run.Resume)
-	}
-	command := codexCommand(settings, append(args, "-")...)
-	command.Files = append(command.Files, sandbox.File{Path: codexSchema, Data: run.Schema})
+	command := codexCommand(settings+codexServers(run), args...)
 	if run.Access != Brokered {
 		command.Files, command.Env = append(command.Files, codexShellStart), append(command.Env, "BASH_ENV="+codexShellStart.Path)
 	}
-	command.Stdin = prompt
 	return command
+}
+
+// codexServers writes tables, and so comes after every other setting.
+func codexServers(run Run) string {
+	type server struct {
+		URL     string            `toml:"url,omitempty"`
+		Command string            `toml:"command,omitempty"`
+		Args    []string          `toml:"args,omitempty"`
+		Env     map[string]string `toml:"env,omitempty"`
+		// Without these, calls are refused, and the model may start before it has the tools.
+		Approval string `toml:"default_tools_approval_mode"`
+		Required bool   `toml:"required"`
+	}
+	servers := map[string]server{}
+	if run.Lookups {
+		servers[toolsServer] = server{URL: toolsURL, Approval: "approve", Required: true}
+	}
+	for _, s := range run.Servers {
+		servers[s.Name] = server{Command: s.Command[0], Args: s.Command[1:], Env: s.Env, Approval: "approve", Required: true}
+	}
+	written, _ := toml.Marshal(map[string]map[string]server{"mcp_servers": servers}) // strings always encode
+	return string(written)
 }
 
 func (codex) Login() Login {
@@ -173,8 +204,10 @@ func (s *codexStream) Read(line []byte) []Event {
 		Error         struct{ Message string }
 		Usage         *codexUsage
 		Item          struct {
-			Type, Text, Command, Message string
-			Output                       string `json:"aggregated_output"`
+			Type, Text, Command, Message      string
+			Output                            string `json:"aggregated_output"`
+			Server, Tool                      string
+			Arguments, Result, Error, Changes json.RawMessage
 		}
 	}
 	if json.Unmarshal(line, &e) != nil {
@@ -188,6 +221,12 @@ func (s *codexStream) Read(line []byte) []Event {
 		return []Event{{ToolCall, unwrapShell(e.Item.Command)}}
 	case "item.completed command_execution":
 		return []Event{{ToolResult, e.Item.Output}}
+	case "item.started mcp_tool_call":
+		return []Event{{ToolCall, fmt.Sprintf("%s.%s %s", e.Item.Server, e.Item.Tool, e.Item.Arguments)}}
+	case "item.completed mcp_tool_call":
+		return []Event{{ToolResult, gjson.GetBytes(e.Item.Result, "content.0.text").Str + gjson.GetBytes(e.Item.Error, "message").Str}}
+	case "item.completed file_change":
+		return []Event{{ToolCall, "apply_patch " + gjson.GetBytes(e.Item.Changes, "#.path").Raw}}
 	case "item.completed reasoning":
 		return []Event{{Said, e.Item.Text}}
 	case "item.completed agent_message":

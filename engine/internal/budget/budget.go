@@ -130,7 +130,7 @@ func (l *Ledger) Allow(j job.Job, model string, began time.Time) error {
 	}
 	why := cmp.Or(limit.exhausted(spent, "the job's", "job"), l.daily(j.Request, began))
 	if why == "" && j.Limits.Turns > 0 && j.Turns >= j.Limits.Turns {
-		why = fmt.Sprintf("the job's limit is %s (budget.job_turns)", text.Count(j.Limits.Turns, "turn"))
+		why = fmt.Sprintf("the job's limit is %s (budget.job_turns, or an agent's max_turns)", text.Count(j.Limits.Turns, "turn"))
 	}
 	// The start refuses such a model, but an older job may still have one.
 	if _, priced := l.Terms.Cost(model, modelapi.Usage{}); why == "" && !priced && (limit.Cost > 0 || l.Terms.CountsMoney()) {

@@ -36,7 +36,7 @@ func (l *loader) build(f file) *Config {
 	}
 	c := &Config{
 		File:              l.path,
-		BotLogin:          l.login("bot_login", f.BotLogin),
+		AgentsDir:         l.place(cmp.Or(f.AgentsDir, "agents")),
 		StateDir:          l.stateDir(f),
 		StartAt:           f.StartAt,
 		PollInterval:      time.Second * time.Duration(l.number("poll_interval_seconds", f.PollIntervalSeconds, 0, 0, 3600)),
@@ -55,9 +55,12 @@ func (l *loader) build(f file) *Config {
 		MaxContextBytes:  int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 32<<10, 1, 64<<20)),
 		Budget:           l.budget(f.Budget, f.Prices),
 		GitHub:           l.github(f.GitHub),
-		Commands:         l.commands(f.Commands),
 		AlwaysOnSkills:   l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
 	}
+	if f.BotLogin != "" || len(f.Repositories)+len(f.InvitationOwners) > 0 { // local runs need none
+		c.BotLogin = l.login("bot_login", f.BotLogin)
+	}
+	c.Commands = l.commands(f.Commands, c.AgentsDir)
 	c.Providers = map[modelapi.Provider]Provider{
 		modelapi.Codex:  l.provider(modelapi.Codex, f.Codex, "https://api.openai.com/v1"),
 		modelapi.Claude: l.provider(modelapi.Claude, f.Claude, "https://api.anthropic.com"),

@@ -12,6 +12,9 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 )
 
+// CheckTimeout is the default for a check.
+const CheckTimeout = 10 * time.Minute
+
 func (l *loader) checks(key string, written []fileCheck) (all []job.Check) {
 	for i, f := range written {
 		key := element(key, i)
@@ -31,7 +34,7 @@ func (l *loader) step(key, id string, f fileStep) job.Check {
 	if !filepath.IsLocal(dir) {
 		l.fail(key+".cwd", "must be a folder within the repository")
 	}
-	return job.Check{ID: id, Command: f.Command, Dir: dir, Timeout: cmp.Or(f.Timeout, 10*time.Minute)}
+	return job.Check{ID: id, Command: f.Command, Dir: dir, Timeout: cmp.Or(f.Timeout, CheckTimeout)}
 }
 
 var hostPattern = regexp.MustCompile(`^([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(:\d{1,5})?$`)

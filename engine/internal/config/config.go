@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"time"
@@ -21,10 +22,11 @@ type Config struct {
 	// Warnings name the keys that have no effect.
 	Warnings []string
 
-	BotLogin string
-	StateDir string
-	WorkDir  string
-	StartAt  time.Time // zero for the present
+	BotLogin  string
+	StateDir  string
+	WorkDir   string
+	AgentsDir string
+	StartAt   time.Time // zero for the present
 
 	PollInterval      time.Duration // the least; GitHub asks for its own
 	MaxConcurrentJobs int
@@ -54,8 +56,9 @@ type Config struct {
 	// ApprovedModels are those that a policy may pick for the main role.
 	ApprovedModels []Role
 
-	lines map[string]int // where each key that has a value is written
-	edits Edits
+	lines  map[string]int // where each key that has a value is written
+	edits  Edits
+	runDir string // holds the records of local runs, in place of StateDir
 }
 
 // GitHub says where GitHub is and how to sign in.
@@ -96,13 +99,6 @@ type Sandbox struct {
 	Limits        sandbox.Limits
 }
 
-// A Command maps a name that people type to an action.
-type Command struct {
-	Action        request.Action
-	Skills        []string
-	MinPermission request.Permission
-}
-
 // A Repository is one that the bot serves.
 type Repository struct {
 	Name string
@@ -116,13 +112,23 @@ type Repository struct {
 	// Accounts are the rule's actors, with their logins.
 	Accounts []request.Account
 	Origin   Origin
+	Review   job.ReviewTerms
 }
 
+// RecordsDir holds the store, and all else that jobs leave.
+func (c *Config) RecordsDir() string { return cmp.Or(c.runDir, c.StateDir) }
+
 // StoreDir is where the store lives.
-func (c *Config) StoreDir() string { return filepath.Join(c.StateDir, "store") }
+func (c *Config) StoreDir() string { return filepath.Join(c.RecordsDir(), "store") }
+
+// MirrorsDir is where the repositories' mirrors are.
+func (c *Config) MirrorsDir() string { return filepath.Join(c.RecordsDir(), "mirrors") }
 
 // ReportsDir is where the reports of security audits are kept.
-func (c *Config) ReportsDir() string { return filepath.Join(c.StateDir, "audits") }
+func (c *Config) ReportsDir() string { return filepath.Join(c.RecordsDir(), "audits") }
+
+// TranscriptsDir is where the main models' conversations are kept.
+func (c *Config) TranscriptsDir() string { return filepath.Join(c.RecordsDir(), "conversations") }
 
 // Skills is where installed skills live.
 func (c *Config) Skills() skill.Library { return skill.Library(filepath.Join(c.StateDir, "skills")) }
@@ -142,7 +148,7 @@ func (c *Config) Secrets() []Secret {
 // PrivatePaths lists what no sandbox may be shown.
 func (c *Config) PrivatePaths() []string {
 	paths := []string{c.File, c.StateDir, c.WorkDir}
-	for _, key := range []string{c.Remote.KeyFile, c.Admin.KeyFile} {
+	for _, key := range []string{c.Remote.KeyFile, c.Admin.KeyFile, c.runDir, c.Main.Account.Borrowed, c.Rounds.Critic.Account.Borrowed} {
 		if key != "" {
 			paths = append(paths, key)
 		}

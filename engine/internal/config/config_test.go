@@ -87,7 +87,7 @@ func TestEachRoleCanHaveItsOwnAccount(t *testing.T) {
 	expect.Equal(t, "budget", c.Budget.Job.Tokens, 5_000_000)
 
 	c = mustParse(t, "adversarial = \"codex\"\ncodex.auth = \"login\"\n"+sampleTOML)
-	expect.Equal(t, "budget with a login", c.Budget.Job.Tokens, NoBudget)
+	expect.Equal(t, "budget with a login beside a key", c.Budget.Job.Tokens, 5_000_000)
 	expect.Contains(t, fmt.Sprint(c.Warnings), `:2: codex.auth is "login"`, "no token budget")
 	expect.Equal(t, "budget with a login that no role uses", mustParse(t, "codex.auth = \"login\"\n"+sampleTOML).Budget.Job.Tokens, 5_000_000)
 	expect.Contains(t, fmt.Sprint(mustParse(t, "clean_reviews = 2\n"+sampleTOML).Warnings), "no effect without a critic")

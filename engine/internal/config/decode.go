@@ -56,7 +56,7 @@ func (l *loader) decode(path string, value any, target reflect.Value) {
 		var err error
 		if take(l, path, value, &members, "a table") {
 			if *into, err = json.Marshal(members); err != nil {
-				l.fail(path, "holds nan or inf, which a policy cannot be given")
+				l.fail(path, "holds nan or inf, which JSON does not have")
 			}
 		}
 	case *pins:

@@ -48,7 +48,7 @@ api_url = %s
 
 	actions := `"review", "audit"`
 	if d.Fix {
-		actions += `, "fix"`
+		actions += `, "fix", "address", "deliver"`
 	}
 	var logins, pins []string
 	for _, actor := range d.Actors {

@@ -10,6 +10,7 @@ import (
 type file struct {
 	BotLogin                 string           `key:"bot_login"`
 	StateDir                 string           `key:"state_dir"`
+	AgentsDir                string           `key:"agents_dir"`
 	StatePath                string           `key:"state_path"`
 	WorkRoot                 string           `key:"work_root"`
 	StartAt                  time.Time        `key:"start_at"`
@@ -204,9 +205,19 @@ type fileSandbox struct {
 }
 
 type fileCommand struct {
-	Action        string   `key:"action"`
-	Skills        []string `key:"skills"`
-	MinPermission string   `key:"min_permission"`
+	Action        string                `key:"action"`
+	Skills        []string              `key:"skills"`
+	MinPermission string                `key:"min_permission"`
+	Agent         string                `key:"agent"`
+	Params        json.RawMessage       `key:"params"`
+	Retrospective bool                  `key:"retrospective"`
+	GitHubTools   bool                  `key:"github_tools"`
+	Servers       map[string]fileServer `key:"mcp_servers"`
+}
+
+type fileServer struct {
+	Command []string          `key:"command"`
+	Env     map[string]string `key:"env"`
 }
 
 type fileRepository struct {
@@ -223,6 +234,9 @@ type fileRepository struct {
 	CleanReviews         int64       `key:"clean_reviews"`
 	AllowWorkflowChanges bool        `key:"allow_workflow_changes"`
 	AssumeForkSafe       bool        `key:"assume_fork_safe"`
+	MinSeverity          string      `key:"min_severity"`
+	MaxComments          int64       `key:"max_comments"`
+	IgnorePaths          []string    `key:"ignore_paths"`
 }
 
 type fileCheck struct {

@@ -1,43 +1,15 @@
 package config
 
 import (
-	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
-	"github.com/minion-appliance/minion/engine/internal/skill"
 )
-
-var commandPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,63}$`)
-
-var defaultCommands = map[string]fileCommand{
-	"review":         {Action: string(request.Review)},
-	"fix":            {Action: string(request.Fix)},
-	"audit":          {Action: string(request.Reply)},
-	"security-audit": {Action: string(request.SecurityAudit)},
-}
-
-func (l *loader) commands(written map[string]fileCommand) map[string]Command {
-	if written == nil {
-		written = defaultCommands
-	}
-	commands := map[string]Command{}
-	for typed, f := range written {
-		key, name := "commands."+typed, strings.ToLower(typed)
-		if _, repeated := commands[name]; repeated || !commandPattern.MatchString(name) {
-			l.fail(key, "must be one word of letters, digits and hyphens, and differ from the others by more than letter case")
-		}
-		commands[name] = Command{
-			Action:        choice(l, key+".action", cmp.Or(f.Action, defaultCommands[name].Action), request.Actions...),
-			Skills:        l.skills(f.Skills, skill.Defaults[name]),
-			MinPermission: choice(l, key+".min_permission", cmp.Or(f.MinPermission, string(request.Write)), request.Writers...),
-		}
-	}
-	return commands
-}
 
 // skills gives each source one spelling, by which it is found once installed.
 func (l *loader) skills(written, defaults []string) (sources []string) {
@@ -66,6 +38,7 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 			r.Setup = new(l.step(key+".setup", "setup", f.Setup))
 		}
 		r.AllowWorkflowChanges, r.AssumeForkSafe = f.AllowWorkflowChanges, f.AssumeForkSafe
+		r.Review = l.reviewTerms(key, f)
 		if !request.IsRepositoryName(r.Name) {
 			l.fail(key+".name", "must have the form owner/name")
 		}
@@ -82,6 +55,19 @@ func (l *loader) repositories(written []fileRepository, commands map[string]Comm
 		all = append(all, r)
 	}
 	return all
+}
+
+func (l *loader) reviewTerms(key string, f fileRepository) job.ReviewTerms {
+	terms := job.ReviewTerms{MaxComments: int(l.number(key+".max_comments", f.MaxComments, 0, 1, 1000)), IgnorePaths: f.IgnorePaths}
+	if f.MinSeverity != "" {
+		terms.MinSeverity = choice(l, key+".min_severity", f.MinSeverity, job.Severities...)
+	}
+	for i, pattern := range f.IgnorePaths {
+		if strings.Trim(pattern, "/ ") == "" || pattern[0] == '!' || !doublestar.ValidatePattern(pattern) {
+			l.fail(element(key+".ignore_paths", i), `must be a pattern such as "vendor/", "*.lock" or "docs/**/*.svg"`)
+		}
+	}
+	return terms
 }
 
 func (r *Repository) setActors(accounts []request.Account) {

@@ -40,6 +40,8 @@ type Account struct {
 	Login   bool
 	Key     Secret
 	BaseURL string
+	// Borrowed is the file of the user's own login, for a local run that has found no other.
+	Borrowed string
 }
 
 // String names the account: "codex", or "critic-codex".
@@ -59,7 +61,7 @@ func (a Account) Section() string {
 // the provider that it was accepted with, which may no longer be the role's.
 func (c *Config) Account(role job.Role, p modelapi.Provider) Account {
 	configured := c.Main
-	if role == job.CriticRole {
+	if role == job.CriticRole && c.Rounds.Critic.Provider != "" { // otherwise the main model is its own critic
 		configured = c.Rounds.Critic
 	}
 	if configured.Provider != p {
@@ -87,7 +89,12 @@ func (c *Config) UsesLogin() bool {
 }
 
 // LoginDir is where an account's login is kept.
-func (c *Config) LoginDir(a Account) string { return filepath.Join(c.StateDir, "logins", a.String()) }
+func (c *Config) LoginDir(a Account) string {
+	if state, err := UserStateDir(); a.Borrowed != "" && err == nil {
+		return filepath.Join(state, "logins", "borrowed-"+a.String())
+	}
+	return filepath.Join(c.StateDir, "logins", a.String())
+}
 
 func (l *loader) provider(p modelapi.Provider, f fileProvider, defaultURL string) Provider {
 	section := string(p)

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -58,6 +59,7 @@ func (c *Config) Settings() (rows []Setting) {
 	put(s, "bot_login", c.BotLogin)
 	put(s, "state_dir", c.StateDir, "state_path")
 	put(s, "work_root", c.WorkDir)
+	put(s, "agents_dir", c.AgentsDir)
 	if c.StartAt.IsZero() {
 		put(s, "start_at", "")
 	} else {
@@ -86,10 +88,7 @@ func (c *Config) Settings() (rows []Setting) {
 	s.rounds()
 	s.below("sandbox").sandbox()
 	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
-		command, s := c.Commands[name], s.below("commands."+name)
-		put(s, "action", command.Action)
-		put(s, "min_permission", command.MinPermission)
-		put(s, "skills", list(command.Skills))
+		s.below("commands." + name).command(c.Commands[name])
 	}
 	for i, p := range c.Policies {
 		s := s.below(element("policies", i))
@@ -263,6 +262,9 @@ func (s sheet) repository(r Repository) {
 	put(s, "allow_workflow_changes", r.AllowWorkflowChanges)
 	put(s, "assume_fork_safe", r.AssumeForkSafe)
 	put(s, "allow_hosts", list(r.AllowHosts))
+	put(s, "min_severity", cmp.Or(r.Review.MinSeverity, "low"))
+	put(s, "max_comments", r.Review.MaxComments)
+	put(s, "ignore_paths", list(r.Review.IgnorePaths))
 	if r.CleanReviews >= 0 {
 		put(s, "clean_reviews", r.CleanReviews)
 	}

@@ -34,6 +34,9 @@ func (op Op[Q, A]) Ask(ctx context.Context, stateDir, storeDir string, question 
 		func(s *store.Store) error {
 			j, err := journal.Load(s, slog.New(slog.DiscardHandler))
 			if err == nil {
+				err = j.EndOrphans()
+			}
+			if err == nil {
 				answer, err = op.answer(ctx, Desk{Journal: j, Store: s}, question)
 			}
 			return err

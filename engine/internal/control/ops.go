@@ -42,9 +42,13 @@ var (
 	Workers = Op[struct{}, []pool.Status]{"workers", workers}
 	// Request returns what a job was asked to do.
 	Request = Op[job.ID, abi.Request]{"request", describe}
+	// Whole returns all of a job's state.
+	Whole = Op[job.ID, job.Job]{"whole", whole}
+	// Feedback returns the latest retrospectives of an agent or a command, or of all for "".
+	Feedback = Op[string, []Remark]{"feedback", feedback}
 )
 
-var ops = []interface{ register(*http.ServeMux, Desk) }{List, Show, Tail, Stop, Approve, Publish, Overlay, Reset, Usage, Workers, Request}
+var ops = []interface{ register(*http.ServeMux, Desk) }{List, Show, Tail, Stop, Approve, Publish, Overlay, Reset, Usage, Workers, Request, Whole, Feedback}
 
 // patience is longer than a sandbox and its broker take to end.
 const patience = 25 * time.Second
@@ -178,6 +182,11 @@ func approve(_ context.Context, d Desk, o Order) (journal.Summary, error) {
 func describe(_ context.Context, d Desk, id job.ID) (abi.Request, error) {
 	j, _, err := d.History(id)
 	return policy.Describe(j.Spec), err
+}
+
+func whole(_ context.Context, d Desk, id job.ID) (job.Job, error) {
+	j, _, err := d.History(id)
+	return j, err
 }
 
 // await returns when done is true, or it is no use waiting for that.

@@ -33,6 +33,10 @@ type Workspace interface {
 	// CLI had given by then is kept, and its usage is this call's alone. Unless the error is
 	// [sandbox.ErrUnverified], none of the call's processes is left.
 	Call(ctx context.Context, call Call) (agent.Outcome, error)
+	// Advance makes the checkout anew, at a patch's commit.
+	Advance(ctx context.Context, patch *job.Patch) error
+	// Transcript returns the record of a conversation.
+	Transcript(ctx context.Context, conversation string) (job.Transcript, error)
 	// Collect returns how the calls have changed the checkout, unvalidated.
 	Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error)
 	// Check runs a check on a copy of its own of a candidate, with no broker.
@@ -61,6 +65,10 @@ type Call struct {
 	Candidate *job.Patch
 	Skills    []job.Skill
 	Report    Access // to an audit's report. A call that writes it may start sub-agents
+	// Lookups says that Broker also serves [agent.ToolsRoute].
+	Lookups bool
+	Servers []job.Server
+	Sequel
 	// Login is the folder of a login that the caller has taken, or empty. Broker is then a tunnel.
 	Login string
 	// Broker answers the one socket that leads out of the sandbox.
@@ -69,6 +77,13 @@ type Call struct {
 	Event func(agent.Event)
 
 	decoy bool // it is a preflight, with a stand-in for a login
+}
+
+// A Sequel has a call go on with an earlier job's conversation. Only this host can.
+type Sequel struct {
+	Transcript *job.Transcript
+	// Terminal, if not nil, gets the CLI's own interface. The call then has no answer.
+	Terminal *Terminal
 }
 
 // Access is what a call may do with a folder.

@@ -8,16 +8,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/source"
-	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/sandbox"
 )
 
@@ -39,12 +36,6 @@ type workspace struct {
 	fetched  []sandbox.Mount // what Setup left, read-only
 	sessions map[string]session
 	inUse    bool // a sandbox was not seen to end
-}
-
-// A session is what a CLI has said of a conversation.
-type session struct {
-	id    string
-	usage modelapi.Usage // both CLIs count on when they resume
 }
 
 func (w *workspace) Close() error {
@@ -75,7 +66,7 @@ func (w *workspace) run(ctx context.Context, spec sandbox.Spec, broker http.Hand
 
 // prepare builds a call's sandbox.
 func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sandbox.Spec, err error) {
-	run, mounts := agent.Run{Model: call.Model.Name, Effort: call.Model.Effort, Schema: call.Schema}, w.mounts
+	run, mounts := agent.Run{Model: call.Model.Name, Effort: call.Model.Effort, Schema: call.Schema, Lookups: call.Lookups, Servers: call.Servers}, w.mounts
 	if installed, ok := w.local.clis[call.Model.Provider]; ok {
 		run.InnerSandbox = installed.innerSandbox
 	}
@@ -101,16 +92,8 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 		}
 	}
 	if call.Conversation != "" {
-		dir := filepath.Join(w.dir, "conversation-"+call.Conversation)
-		mounts = append(mounts, sandbox.Mount{Host: dir, Path: cli.Sessions(), Writable: true})
-		if call.Resume {
-			if run.Resume = w.sessions[call.Conversation].id; !isUUID(run.Resume) { // Codex takes anything else for a new one
-				err = errors.New("the CLI named no conversation that can be resumed")
-			}
-		} else {
-			err = errors.Join(sandbox.Remove(dir), os.Mkdir(dir, 0o755), w.local.host.Lend(dir))
-		}
-		if err != nil {
+		mounts = append(mounts, sandbox.Mount{Host: w.conversationDir(call.Conversation), Path: cli.Sessions(), Writable: true})
+		if run.Resume, err = w.converse(call); err != nil {
 			return sandbox.Spec{}, err
 		}
 	}
@@ -119,7 +102,11 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 	} else if call.decoy {
 		run.Access = agent.AsIfByLogin
 	}
-	spec, err := w.local.spec(call.Model.Provider, cli.Call(run, call.Prompt))
+	command := cli.Call(run, call.Prompt)
+	if call.Terminal != nil {
+		command = cli.Interact(run)
+	}
+	spec, err := w.local.spec(call.Model.Provider, command)
 	if err == nil && call.Login != "" {
 		spec, err = w.local.withLogin(spec, call.Model.Provider, call.Login)
 	} else if call.decoy {
@@ -129,13 +116,24 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 	return spec, err
 }
 
-var isUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`).MatchString
+func (w *workspace) Advance(ctx context.Context, patch *job.Patch) error {
+	mounts, err := w.checkout(ctx, "checkout", patch, w.mounts[0].Writable)
+	if err == nil {
+		mounts, err = w.furnish(ctx, "checkout", mounts)
+	}
+	if err == nil {
+		w.mounts = mounts
+	}
+	return err
+}
 
 func (w *workspace) Call(ctx context.Context, call Call) (agent.Outcome, error) {
 	cli := agent.For(call.Model.Provider)
 	spec, err := w.prepare(ctx, cli, call)
 	if err != nil {
 		return agent.Outcome{}, err
+	} else if call.Terminal != nil {
+		return agent.Outcome{}, w.interact(ctx, spec, call)
 	}
 
 	ctx, end := context.WithCancelCause(ctx)
@@ -158,23 +156,6 @@ func (w *workspace) Call(ctx context.Context, call Call) (agent.Outcome, error) 
 		return w.remember(call, *outcome)
 	}
 	return agent.Outcome{}, cmp.Or(context.Cause(ctx), err, errors.New("the CLI ended without saying how"))
-}
-
-// remember notes how to resume a call, and leaves in its outcome only its own usage.
-func (w *workspace) remember(call Call, outcome agent.Outcome) (agent.Outcome, error) {
-	var s session
-	if call.Resume {
-		if s = w.sessions[call.Conversation]; outcome.Failure == "" && outcome.Session != s.id {
-			return agent.Outcome{}, errors.New("the CLI began a new conversation where it was to resume one")
-		}
-	}
-	if total := outcome.Usage; total != nil {
-		outcome.Usage, s.usage = new(total.Since(s.usage)), *total
-	}
-	if s.id = outcome.Session; s.id != "" {
-		w.sessions[call.Conversation] = s
-	}
-	return outcome, nil
 }
 
 // A lineWriter splits a CLI's output into lines, within the limits.

@@ -65,9 +65,10 @@ func New(apiURL string, transport http.RoundTripper, readToken func(context.Cont
 }
 
 // checkRedirect follows a renamed repository for reads. A redirected write
-// would be sent twice, or turned into a read that looks like a success.
+// would be sent twice, or turned into a read that looks like a success. A 302
+// leads to a file, which is for [Client.download].
 func (c *Client) checkRedirect(next *http.Request, via []*http.Request) error {
-	if via[0].Method != http.MethodGet || !c.isOwn(next.URL) || len(via) > 5 {
+	if via[0].Method != http.MethodGet || !c.isOwn(next.URL) || len(via) > 5 || next.Response.StatusCode == http.StatusFound {
 		return http.ErrUseLastResponse
 	}
 	return nil

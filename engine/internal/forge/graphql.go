@@ -10,13 +10,15 @@ import (
 
 const (
 	textQuery = `query($ids:[ID!]!){nodes(ids:$ids){__typename ... on Comment{body lastEditedAt author{login ... on User{databaseId}}}}}`
-	editQuery = `query($ids:[ID!]!){nodes(ids:$ids){... on Issue{lastEditedAt timelineItems(itemTypes:[RENAMED_TITLE_EVENT],last:1){nodes{... on RenamedTitleEvent{createdAt}}}}}}`
+	editQuery = `query($ids:[ID!]!){nodes(ids:$ids){... on Issue{lastEditedAt timelineItems(itemTypes:[RENAMED_TITLE_EVENT],last:1){nodes{... on RenamedTitleEvent{createdAt}}}}` +
+		` ... on PullRequest{lastEditedAt timelineItems(itemTypes:[RENAMED_TITLE_EVENT],last:1){nodes{... on RenamedTitleEvent{createdAt}}}}}}`
 	eyesQuery = `mutation($id:ID!){addReaction(input:{subjectId:$id,content:EYES}){reaction{content}}}`
 )
 
 type variables struct {
-	ID  string   `json:"id,omitempty"`
-	IDs []string `json:"ids,omitempty"`
+	ID    string   `json:"id,omitempty"`
+	IDs   []string `json:"ids,omitempty"`
+	After string   `json:"after,omitempty"`
 }
 
 // graphQL runs an operation. GitHub reports its failures with status 200; a
@@ -46,18 +48,24 @@ func graphQL[T any](ctx context.Context, c *Client, query string, with variables
 	return answer.Data, failure.fault()
 }
 
+type textNode struct {
+	Body         *string
+	LastEditedAt *time.Time
+	Author       struct {
+		Login      string
+		DatabaseID int64
+	}
+}
+
+// stood reports whether the text has been as it is since before a time.
+func (n textNode) stood(before time.Time) bool {
+	return n.Body != nil && (n.LastEditedAt == nil || n.LastEditedAt.Before(before))
+}
+
 // Text reads a source's body, author and edit state in one response. REST
 // cannot tell an edit from other activity.
 func (c *Client) Text(ctx context.Context, source request.Source) (request.Text, error) {
-	type node struct {
-		Body         *string
-		LastEditedAt *time.Time
-		Author       struct {
-			Login      string
-			DatabaseID int64
-		}
-	}
-	data, err := graphQL[struct{ Nodes []node }](ctx, c, textQuery, variables{IDs: []string{source.NodeID}})
+	data, err := graphQL[struct{ Nodes []textNode }](ctx, c, textQuery, variables{IDs: []string{source.NodeID}})
 	switch {
 	case IsGone(err) && len(data.Nodes) == 1:
 		return request.Text{}, nil
@@ -71,7 +79,7 @@ func (c *Client) Text(ctx context.Context, source request.Source) (request.Text,
 	return request.Text{Exists: true, Edited: n.LastEditedAt != nil, Body: *n.Body, Author: request.Account{ID: n.Author.DatabaseID, Login: n.Author.Login}}, nil
 }
 
-// LastEdit is when an issue's title or description was last changed; zero for never.
+// LastEdit is when a thread's title or description was last changed; zero for never.
 func (c *Client) LastEdit(ctx context.Context, issue request.Thread) (time.Time, error) {
 	type node struct {
 		LastEditedAt  time.Time

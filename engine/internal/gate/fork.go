@@ -18,7 +18,7 @@ func (g *Gate) ClearToEdit(ctx context.Context, repo *forge.Repo, r request.Requ
 		return nil, err
 	}
 	if !edited.Before(r.Source.At) {
-		return nil, job.Fail(job.ThreadEdited, "the issue was edited at %s", edited)
+		return nil, job.Fail(job.ThreadEdited, "the thread was edited at %s", edited)
 	}
 	return g.SafeFork(ctx, repo, r.Thread.Head)
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -108,7 +109,7 @@ var kinds = map[string]Fact{
 	"call_opened": CallOpened{}, "metered": Metered{}, "call_closed": CallClosed{}, "result_saved": ResultSaved{},
 	"write_issued": WriteIssued{}, "write_rejected": WriteRejected{}, "write_landed": WriteLanded{}, "write_missing": WriteMissing{},
 	"reply_waived": ReplyWaived{}, "stop_requested": StopRequested{}, "ended": Ended{}, "judged": Judged{}, "approved": Approved{},
-	"restored": Restored{}, "reissued": Reissued{},
+	"restored": Restored{}, "reissued": Reissued{}, "looked_up": LookedUp{}, "task_saved": TaskSaved{},
 }
 
 // Kind is the name of the event's fact.
@@ -150,7 +151,7 @@ func (e *Event) UnmarshalJSON(data []byte) error {
 
 func (f Accepted) String() string {
 	r := f.Spec.Request
-	said := fmt.Sprintf("accepted: %s of %s#%d for %s", r.Command, r.Repository.Name, r.Thread.Number, r.Requester.Login)
+	said := fmt.Sprintf("accepted: %s of %s for %s", r.Command, request.Name(r.Repository.Name, r.Thread.Number), r.Requester.Login)
 	if f.Admission != nil && f.Admission.Verdict().Answer.Action == abi.Hold {
 		said += "; " + f.Admission.Verdict().String()
 	}
@@ -193,7 +194,7 @@ func (f CallClosed) String() string {
 
 func (f ResultSaved) String() string {
 	if patch := f.Result.Patch; patch != nil {
-		return "result saved: " + text.Count(len(patch.Files), "changed file")
+		return "result saved: " + text.Count(len(patch.Net()), "changed file")
 	}
 	if len(f.Result.Findings) == 0 {
 		return "result saved"

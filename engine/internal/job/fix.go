@@ -1,7 +1,9 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -37,8 +39,42 @@ type Patch struct {
 	At      time.Time `json:"at"`
 	Message string    `json:"message"`
 	Files   []File    `json:"files"`
-	// Commit is its ID, on top of the job's pinned commit.
+	// Commit is its ID, on top of Before, or else of the job's pinned commit.
 	Commit string `json:"commit"`
+	// Before are the commits below it, oldest first. None of them has any of its own.
+	Before []Patch `json:"before,omitempty"`
+}
+
+// Commits lists each commit of a patch, oldest first. A nil one has none.
+func (p *Patch) Commits() []Patch {
+	if p == nil {
+		return nil
+	}
+	last := *p
+	last.Before = nil
+	return append(slices.Clip(p.Before), last)
+}
+
+// Then puts a commit on top of a patch, which may be nil.
+func (p *Patch) Then(next Patch) *Patch {
+	next.Before = p.Commits()
+	return &next
+}
+
+// Net returns what all of the commits together do to each path. A file that one
+// adds and another deletes stands as deleted, since it is in the history.
+func (p *Patch) Net() (files []File) {
+	places := map[string]int{}
+	for _, commit := range p.Commits() {
+		for _, f := range commit.Files {
+			if at, again := places[string(f.Path)]; again {
+				files[at].Mode, files[at].Data = f.Mode, f.Data
+			} else {
+				places[string(f.Path)], files = len(files), append(files, f)
+			}
+		}
+	}
+	return files
 }
 
 // A File is a change to one path. An empty Mode deletes it.
@@ -51,6 +87,9 @@ type File struct {
 
 // Branch is where the job's fix is pushed.
 func (s Spec) Branch() string {
+	if s.Local != nil {
+		return cmp.Or(s.Local.Branch, fmt.Sprintf("minion/fix-%.8s", s.Request.Key()))
+	}
 	return fmt.Sprintf("minion/fix-%d-%s", s.Request.Thread.Number, s.Request.Key())
 }
 

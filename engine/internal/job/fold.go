@@ -72,13 +72,16 @@ func (j *Job) end(outcome Ended, at time.Time) {
 			j.Stop = StopUnverified
 		}
 	}
-	if outcome.Reason.Reply() == "" {
+	if outcome.Reason.Reply() == "" || j.Local != nil {
 		j.Reply.State = Abandoned
 	}
 }
 
 func (f Accepted) apply(j *Job, at time.Time) error {
 	j.Spec, j.AcceptedAt, j.QueuedAt = f.Spec, at, at
+	if j.Acknowledged = j.Local != nil; j.Delivery != nil {
+		j.Delivered = j.Delivery.Done
+	}
 	if f.Admission != nil {
 		j.heed(*f.Admission, at)
 	}

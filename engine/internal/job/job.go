@@ -39,6 +39,17 @@ type Spec struct {
 	Policies []Policy        `json:"policies"`
 	// Refusal, if set, is the fixed reply that the request gets instead of work.
 	Refusal *Ended `json:"refusal,omitempty"`
+
+	Agent *Agent `json:"agent,omitempty"`
+	// Retrospective asks the main model for one.
+	Retrospective bool `json:"retrospective,omitempty"`
+	// Lookups gives the models the read-only tools that are bound to the job.
+	Lookups  bool        `json:"lookups,omitempty"`
+	Servers  []Server    `json:"servers,omitempty"`
+	Review   ReviewTerms `json:"review,omitzero"`
+	Delivery *Delivery   `json:"delivery,omitempty"`
+	// Local is set for a job of the command line, which writes nothing to GitHub.
+	Local *Local `json:"local,omitempty"`
 }
 
 // A Model is a resolved choice of provider, model and effort.
@@ -87,7 +98,9 @@ type Job struct {
 	Running      bool      // it has an executor
 	Executor     string    // the last worker that it had
 	Calls        []Call
-	Turns        int // the requests that a provider has answered
+	Turns        int         // the requests that a provider has answered
+	LookedUp     int         // uses of the tools that read GitHub
+	Delivered    []Delivered // the tasks that are finished, by this job or before it
 	Result       *Result
 	Push         Write
 	Publication  Write

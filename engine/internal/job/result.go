@@ -1,6 +1,7 @@
 package job
 
 import (
+	"encoding/json"
 	"strconv"
 
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -22,6 +23,18 @@ type Result struct {
 	Verdicts []abi.Verdict `json:"verdicts,omitempty"`
 	// Caveats are the engine's own words, and are posted whatever else is.
 	Caveats []string `json:"caveats"`
+
+	// Output fits the agent's schema.
+	Output        json.RawMessage `json:"output,omitempty"`
+	Retrospective *Retrospective  `json:"retrospective,omitempty"`
+
+	// A review has its merge base, and if it follows another, that one's head and findings.
+	Base    string    `json:"base,omitempty"`
+	Since   string    `json:"since,omitempty"`
+	Earlier []Earlier `json:"earlier,omitempty"`
+	// These are what an address job was shown.
+	Threads      []Addressed `json:"threads,omitempty"`
+	FailedChecks []string    `json:"failed_checks,omitempty"`
 }
 
 // A Severity says how much a finding matters.

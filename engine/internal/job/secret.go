@@ -8,14 +8,17 @@ import (
 
 // Written joins all of a result that a model wrote.
 func (r Result) Written() string {
-	written := []string{r.Text}
+	written := []string{r.Text, string(r.Output)}
+	for _, t := range r.Threads {
+		written = append(written, t.Note)
+	}
 	for _, f := range r.Findings {
 		if written = append(written, f.Title, f.Body); f.Suggestion != nil {
 			written = append(written, *f.Suggestion)
 		}
 	}
-	if r.Patch != nil {
-		for _, f := range r.Patch.Files {
+	for _, commit := range r.Patch.Commits() {
+		for _, f := range commit.Files {
 			written = append(written, string(f.Path), string(f.Data))
 		}
 	}

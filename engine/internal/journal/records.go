@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/store"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -38,8 +39,9 @@ type Summary struct {
 	AcceptedAt  time.Time `json:"accepted_at"`
 	EndedAt     time.Time `json:"ended_at,omitzero"`
 
-	RepositoryID int64 `json:"repository_id"`
-	RequesterID  int64 `json:"requester_id"`
+	RepositoryID int64  `json:"repository_id"`
+	RequesterID  int64  `json:"requester_id"`
+	Agent        string `json:"agent,omitempty"`
 }
 
 // Summarize gives a job's summary.
@@ -53,8 +55,14 @@ func Summarize(j job.Job) Summary {
 	if j.Outcome != nil {
 		s.Reason = string(j.Outcome.Reason)
 	}
+	if j.Agent != nil {
+		s.Agent = j.Agent.Name
+	}
 	return s
 }
+
+// Subject is the job's thread, or its repository if it has none.
+func (s Summary) Subject() string { return request.Name(s.Repository, s.Thread) }
 
 // Summaries visits the jobs, newest first, until visit returns false.
 func (j *Journal) Summaries(visit func(Summary) bool) error {

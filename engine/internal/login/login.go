@@ -77,7 +77,9 @@ func (l *Login) read() (data []byte, tokens []string, err error) {
 
 // Remedy is the command that makes the login anew.
 func (l *Login) Remedy() string {
-	if owner := l.account.Owner; owner != "" {
+	if l.account.Borrowed != "" {
+		return fmt.Sprintf("%s's own login", l.account.Provider)
+	} else if owner := l.account.Owner; owner != "" {
 		return fmt.Sprintf("`minion login %s --role %s`", l.account.Provider, owner)
 	}
 	return fmt.Sprintf("`minion login %s`", l.account.Provider)
@@ -86,6 +88,12 @@ func (l *Login) Remedy() string {
 // Verify fails unless a login is saved. Only a call shows whether it is still good.
 func (l *Login) Verify() error {
 	_, _, err := l.read()
+	if own := l.account.Borrowed; own != "" {
+		if _, _, err := l.lender().read(); err != nil {
+			return fmt.Errorf("%s: %w; log in again with %s itself, or set %s", own, err, l.account.Provider, l.account.Key.Variables()[0])
+		}
+		return nil
+	}
 	if errors.Is(err, os.ErrNotExist) {
 		return fmt.Errorf("there is no saved login; run %s", l.Remedy())
 	} else if err != nil {
@@ -130,13 +138,13 @@ func (l *Login) Take(ctx context.Context, waiting func()) (release func(), err e
 		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
 	}
 	if err == nil {
-		err = l.tidy()
+		err = errors.Join(l.tidy(), l.exchange())
 	}
 	if err != nil {
 		return nil, errors.Join(cmp.Or(context.Cause(ctx), err), lock.Close())
 	}
 	return func() {
-		_ = l.tidy() // the next Take tries again
+		_ = errors.Join(l.tidy(), l.exchange()) // the next Take tries again
 		_ = lock.Close()
 	}, nil
 }

@@ -29,7 +29,7 @@ func common(hook abi.Hook, r abi.Request) abi.Common {
 
 func result(j job.Job) abi.Result {
 	r := j.Result
-	described := abi.Result{Commit: r.Commit, Text: r.Text, Findings: []abi.Finding{}, Changes: r.Changes, Caveats: r.Caveats, Tokens: j.Usage().Charge()}
+	described := abi.Result{Commit: r.Commit, Text: r.Text, Findings: []abi.Finding{}, Changes: r.Changes, Caveats: r.Caveats, Output: r.Output, Tokens: j.Usage().Charge()}
 	described.Checks, described.Verdicts = []abi.Check{}, append([]abi.Verdict{}, r.Verdicts...)
 	for _, c := range r.Checks {
 		described.Checks = append(described.Checks, abi.Check{ID: c.ID, Passed: c.Failure == ""})

@@ -28,6 +28,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/schedule"
 	"github.com/minion-appliance/minion/engine/internal/source"
+	"github.com/minion-appliance/minion/engine/internal/task"
 	"github.com/minion-appliance/minion/engine/internal/wire"
 	"github.com/minion-appliance/minion/engine/internal/work"
 	"github.com/minion-appliance/minion/engine/internal/worker"
@@ -132,7 +133,7 @@ func costPerJob(b *testing.B, workers, jobs int) time.Duration {
 			if err != nil {
 				return err
 			}
-			return runner.Run(ctx, j, j.Request.Repository, place, name)
+			return runner.Run(ctx, j, task.Brief{}, j.Request.Repository, place, name)
 		},
 	}}
 	playing := exec.Command(os.Args[0])

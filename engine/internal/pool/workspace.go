@@ -194,7 +194,7 @@ func (a *assignment) command(ctx context.Context, s *step) (job.CheckResult, err
 func (a *assignment) Call(ctx context.Context, call executor.Call) (agent.Outcome, error) {
 	result, err := a.take(ctx, &step{broker: call.Broker, event: call.Event, Step: wire.Step{
 		Kind: wire.Call, Model: call.Model, Prompt: call.Prompt, Schema: call.Schema, Conversation: call.Conversation, Resume: call.Resume,
-		Frozen: call.Frozen, Candidate: call.Candidate, Skills: call.Skills, ReportAccess: call.Report,
+		Frozen: call.Frozen, Candidate: call.Candidate, Skills: call.Skills, ReportAccess: call.Report, Lookups: call.Lookups, Servers: call.Servers,
 	}})
 	if err == nil && len(result.Answer) > wire.MaxAnswerBytes {
 		err = executor.ErrOutput
@@ -203,6 +203,16 @@ func (a *assignment) Call(ctx context.Context, call executor.Call) (agent.Outcom
 		return agent.Outcome{}, err
 	}
 	return agent.Outcome{Answer: result.Answer, Failure: text.Clip(result.Failure, wire.MaxEventBytes), BadAnswer: result.BadAnswer}, nil
+}
+
+func (a *assignment) Advance(ctx context.Context, patch *job.Patch) error {
+	_, err := a.take(ctx, &step{Step: wire.Step{Kind: wire.Advance, Candidate: patch}})
+	return err
+}
+
+func (a *assignment) Transcript(ctx context.Context, conversation string) (job.Transcript, error) {
+	result, err := a.take(ctx, &step{Step: wire.Step{Kind: wire.Transcript, Conversation: conversation}})
+	return job.Transcript{Session: result.Session, Files: result.Files}, err
 }
 
 func (a *assignment) Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error) {

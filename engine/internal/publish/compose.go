@@ -57,12 +57,20 @@ func fixedReply(j job.Job, secrets []string) post {
 	r, outcome := j.Request, j.Outcome
 	body := fmt.Sprintf("%s\n%s was not completed. %s", marker(j, failure), inert.Code(r.Command), outcome.Reason.Reply())
 	if outcome.Note != "" && permitted([]string{outcome.Note}, secrets) == nil { // it may be a policy's
-		body += "\n\n" + inert.Line("Cause: "+strings.TrimRight(outcome.Note, ". \n")+".", r.Repository.URL)
+		body += "\n\n" + inert.Line(cause(*outcome), r.Repository.URL)
 	}
+	body = paragraphs(body, progress(j))
 	if j.Push.State == job.Landed {
 		body += fmt.Sprintf("\n\nBy then %s had been pushed to %s in the bot's fork.", j.Result.Patch.Commit, inert.Code(j.Branch()))
 	}
 	return post{heading: body + fmt.Sprintf("\n\nJob %s: %s (`%s`).", j.ID, outcome.Reason.State(), outcome.Reason)}
+}
+
+func cause(outcome job.Ended) string {
+	if outcome.Reason == job.NeedsAnswer {
+		return "Question: " + outcome.Note
+	}
+	return "Cause: " + strings.TrimRight(outcome.Note, ". \n") + "."
 }
 
 // compose lays a result out. It fails, for good, if that may not be posted.
@@ -92,8 +100,8 @@ func compose(j job.Job, bot string, secrets []string) (post, error) {
 	}
 	switch p.heading = marker(j, result) + "\n"; j.Action {
 	case request.Review:
-		p.heading += fmt.Sprintf("Reviewed %s: %s.", r.Commit, tally(r.Findings))
-	case request.Fix:
+		p.heading += reviewHeading(*r)
+	case request.Fix, request.Address, request.Deliver:
 		p.heading += fixHeading(j, bot)
 	default:
 		p.heading += fmt.Sprintf("Examined %s.", r.Commit)
@@ -101,7 +109,7 @@ func compose(j job.Job, bot string, secrets []string) (post, error) {
 	for _, caveat := range r.Caveats {
 		p.heading = paragraphs(p.heading, "**Note:** "+caveat)
 	}
-	p.body = paragraphs(append([]string{inert.Markdown(r.Text, repository)}, unanchored...)...)
+	p.body = paragraphs(append([]string{inert.Markdown(r.Text, repository), earlierFindings(j), threads(j)}, unanchored...)...)
 	rendered := []string{p.text()}
 	for _, note := range p.notes {
 		rendered = append(rendered, note.Body)
@@ -111,6 +119,19 @@ func compose(j job.Job, bot string, secrets []string) (post, error) {
 
 func paragraphs(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+}
+
+func reviewHeading(r job.Result) string {
+	heading := "Reviewed " + r.Commit
+	if r.Since != "" && r.Since != r.Commit {
+		heading += ", for what has changed since " + r.Since
+	}
+	found := tally(r.Findings)
+	if len(r.Earlier) > 0 {
+		open := len(r.Open()) - len(r.Findings)
+		found = fmt.Sprintf("%s; of the earlier ones, %d fixed and %d still open", strings.Replace(found, " finding", " new finding", 1), len(r.Earlier)-open, open)
+	}
+	return heading + ": " + found + "."
 }
 
 // tally is "3 findings (1 high, 2 low)".

@@ -10,6 +10,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/inert"
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/text"
 )
@@ -49,21 +50,33 @@ func fixHeading(j job.Job, bot string) string {
 	if r.Patch == nil {
 		return fmt.Sprintf("No change was made to %s.", r.Commit)
 	}
-	compare := fmt.Sprintf("%s/compare/%s...%s:%s:%s?%s", repository.URL,
-		strings.ReplaceAll(url.QueryEscape(thread.BaseBranch), "%2F", "/"), bot, path.Base(repository.Name), j.Branch(), url.Values{
-			"quick_pull": {"1"},
-			"title":      {fmt.Sprintf("Resolve issue %d", thread.Number)},
-			"body":       {fmt.Sprintf("Closes #%d.\n\nA model wrote %s, so read it with care.", thread.Number, r.Patch.Commit)},
-		}.Encode())
-	heading := fmt.Sprintf("Pushed %s to %s, on top of %s: %s changed. [Read it, and open a pull request](%s).",
-		r.Patch.Commit, inert.Code(bot+":"+j.Branch()), r.Commit, text.Count(len(r.Patch.Files), "file"), compare)
-	ran := "No checks are configured, so none ran."
-	if len(r.Checks) > 0 {
-		var ids []string
-		for _, check := range r.Checks {
-			ids = append(ids, inert.Code(check.ID))
-		}
-		ran = "Checks that passed on it: " + strings.Join(ids, ", ") + "."
+	pushed := fmt.Sprintf("Pushed %s to %s, on top of %s: %s changed.", r.Patch.Commit, inert.Code(bot+":"+j.Branch()), r.Commit, text.Count(len(r.Patch.Net()), "file"))
+	compare := func(base string) string {
+		return fmt.Sprintf("%s/compare/%s...%s:%s:%s", repository.URL, strings.ReplaceAll(url.QueryEscape(base), "%2F", "/"), bot, path.Base(repository.Name), j.Branch())
 	}
-	return paragraphs(heading, ran)
+	if j.Action == request.Address {
+		host, _, _ := strings.Cut(repository.URL, "/"+repository.Name)
+		take := fmt.Sprintf("git fetch %s/%s/%s.git %s && git cherry-pick %s", host, bot, path.Base(repository.Name), j.Branch(), r.Patch.Commit)
+		return paragraphs(fmt.Sprintf("%s [Read it](%s), and take it with:", pushed, compare(r.Commit)), inert.Block("sh", take), checksRun(r.Checks))
+	}
+	pushed += fmt.Sprintf(" [Read it, and open a pull request](%s?%s).", compare(thread.BaseBranch), url.Values{
+		"quick_pull": {"1"},
+		"title":      {fmt.Sprintf("Resolve issue %d", thread.Number)},
+		"body":       {fmt.Sprintf("Closes #%d.\n\nA model wrote %s, so read it with care.", thread.Number, r.Patch.Commit)},
+	}.Encode())
+	if j.Delivery != nil {
+		return paragraphs(pushed, tasks(j), wholeBranch(j))
+	}
+	return paragraphs(pushed, checksRun(r.Checks))
+}
+
+func checksRun(checks []job.CheckResult) string {
+	if len(checks) == 0 {
+		return "No checks are configured, so none ran."
+	}
+	var ids []string
+	for _, check := range checks {
+		ids = append(ids, inert.Code(check.ID))
+	}
+	return "Checks that passed on it: " + strings.Join(ids, ", ") + "."
 }

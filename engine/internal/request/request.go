@@ -56,6 +56,14 @@ func IsRepositoryName(name string) bool {
 	return repositoryName.MatchString(name) && !strings.HasSuffix(name, "/.") && !strings.HasSuffix(name, "/..")
 }
 
+// Name is "owner/name#2", or the repository alone for a local run, which has no thread.
+func Name(repository string, thread int) string {
+	if thread == 0 {
+		return repository
+	}
+	return fmt.Sprintf("%s#%d", repository, thread)
+}
+
 // A ThreadKind tells issues from pull requests.
 type ThreadKind string
 
@@ -80,6 +88,8 @@ type Thread struct {
 	Base       string `json:"base"` // neither the merge base nor surely the branch's tip
 	BaseBranch string `json:"base_branch"`
 	FromFork   bool   `json:"from_fork"`
+	// Reviewed is the head that an earlier review saw, if there was one.
+	Reviewed string `json:"reviewed,omitempty"`
 }
 
 // A SourceKind is a kind of text that can hold a command.
@@ -92,6 +102,8 @@ const (
 	Comment          SourceKind = "comment"
 	ReviewBody       SourceKind = "review"
 	LineComment      SourceKind = "line_comment"
+	// CommandLine is the source of a local run.
+	CommandLine SourceKind = "command_line"
 )
 
 // A Source is the text that holds a command.
@@ -112,17 +124,22 @@ const (
 	Fix           Action = "fix"
 	Reply         Action = "comment"
 	SecurityAudit Action = "security-audit"
+	Address       Action = "address"
+	Deliver       Action = "deliver"
 )
 
 // Actions lists every action.
-var Actions = []Action{Review, Fix, Reply, SecurityAudit}
+var Actions = []Action{Review, Fix, Reply, SecurityAudit, Address, Deliver}
+
+// Edits reports whether the action makes commits.
+func (a Action) Edits() bool { return a == Fix || a == Address || a == Deliver }
 
 // Fits reports whether the action makes sense on a kind of thread.
 func (a Action) Fits(kind ThreadKind) bool {
 	switch a {
-	case Review:
+	case Review, Address:
 		return kind == PullRequest
-	case Fix:
+	case Fix, Deliver:
 		return kind == Issue
 	default:
 		return true

@@ -48,7 +48,7 @@ var (
 // ctx is done and they have been stopped. No step outlives it. It fails only if
 // the journal does.
 func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
-	if err := s.recover(); err != nil {
+	if err := s.Recover(); err != nil {
 		return err
 	}
 	steps, abort := context.WithCancelCause(context.WithoutCancel(ctx))
@@ -117,8 +117,8 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 	}
 }
 
-// recover takes over the jobs that an earlier process left running or waiting.
-func (s *Scheduler) recover() error {
+// Recover takes over the jobs that an earlier process left running or waiting. Run begins with it.
+func (s *Scheduler) Recover() error {
 	for _, j := range s.Journal.Open() {
 		if j.Running || (j.Waiting != nil && !j.Waiting.Imposed) {
 			if err := s.Journal.Append(j.ID, job.Recovered{}); errors.Is(err, journal.ErrBroken) {

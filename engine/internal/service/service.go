@@ -19,6 +19,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/intake"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/lookup"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/pool"
 	"github.com/minion-appliance/minion/engine/internal/publish"
@@ -95,16 +96,19 @@ type Service struct {
 	Outside
 	Intake    *intake.Intake
 	Scheduler *schedule.Scheduler
+	lookups   *lookup.Desk
 }
 
 // New wires a service.
 func New(c *config.Config, log *slog.Logger, state State, o Outside) *Service {
 	s := &Service{Config: c, Log: log, State: state, Outside: o}
 	guard := &gate.Gate{Roster: s.Roster, Hub: o.Hub, Bot: o.Bot}
+	s.lookups = &lookup.Desk{Gate: guard, Journal: s.Journal}
 	publisher := &publish.Publisher{Gate: guard, Sources: o.Sources, Journal: s.Journal, Secrets: o.Secrets, Render: o.Policies.Reply}
 	runner := &work.Runner{
 		Journal: s.Journal, Policies: o.Policies, Log: log, Transport: o.Providers,
-		Sources: o.Sources, GitToken: o.Hub.Token, Account: o.Account, Room: o.Room, Secrets: o.Secrets, Reports: s.Config.ReportsDir(), Ledger: s.Ledger,
+		Sources: o.Sources, GitToken: o.Hub.Token, Account: o.Account, Room: o.Room, Secrets: o.Secrets, Ledger: s.Ledger,
+		Reports: c.ReportsDir(), Transcripts: c.TranscriptsDir(), Tools: s.lookups.Tools,
 	}
 	s.Intake = &intake.Intake{Config: c, Cursors: s.Cursors, Gate: guard, Journal: s.Journal, Log: log, Admit: s.admit}
 	s.Scheduler = &schedule.Scheduler{Journal: s.Journal, Places: o.Pool, Steps: map[job.Move]schedule.Step{
@@ -135,6 +139,10 @@ func (s *Service) work(ctx context.Context, j job.Job, guard *gate.Gate, runner 
 	if err != nil {
 		return err
 	}
+	brief, err := s.brief(ctx, j, repo)
+	if err != nil {
+		return err
+	}
 	place, worker, launched, err := s.Pool.Take(ctx, j)
 	if launched { // that may have taken minutes
 		repo, err = recheck()
@@ -142,13 +150,16 @@ func (s *Service) work(ctx context.Context, j job.Job, guard *gate.Gate, runner 
 	if err != nil {
 		return err
 	}
-	return runner.Run(ctx, j, repo.Repository, place, worker)
+	return runner.Run(ctx, j, brief, repo.Repository, place, worker)
 }
 
 // Serve finds and answers requests. Once drain is closed it starts no more
 // work, and returns when the running jobs have finished or have been stopped.
 // Once ctx is done it stops them at once.
 func (s *Service) Serve(ctx context.Context, drain <-chan struct{}) error {
+	if err := s.Scheduler.Recover(); err != nil { // admission must know what is really running
+		return err
+	}
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	finding, stopFinding := UntilClosed(ctx, drain)
@@ -170,6 +181,9 @@ func (s *Service) Serve(ctx context.Context, drain <-chan struct{}) error {
 func (s *Service) Once(ctx context.Context, drain <-chan struct{}) error {
 	finding, stopFinding := UntilClosed(ctx, drain)
 	defer stopFinding()
+	if err := s.Scheduler.Recover(); err != nil {
+		return err
+	}
 	pollErr := s.Intake.Pass(finding)
 	if errors.Is(pollErr, journal.ErrBroken) || finding.Err() != nil {
 		return pollErr

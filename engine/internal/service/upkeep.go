@@ -11,6 +11,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/internal/store"
 )
 
@@ -51,31 +52,37 @@ func (s *Service) upkeepIfDue(ctx context.Context) {
 }
 
 func (s *Service) forgetOldRecords(ctx context.Context) error {
-	kept, err := s.Store.AllKept()
-	if err != nil {
-		return err
+	forgotten, err := ForgetOldRecords(ctx, s.Config, s.Store, s.Journal)
+	if forgotten > 0 {
+		s.Log.Info("deleted the private records of old jobs", "jobs", forgotten)
 	}
-	reports := s.reports()
+	return err
+}
+
+// ForgetOldRecords applies the retention, and returns to how many jobs.
+func ForgetOldRecords(ctx context.Context, c *config.Config, db *store.Store, jobs *journal.Journal) (int, error) {
+	kept, err := db.AllKept()
+	if err != nil {
+		return 0, err
+	}
+	folders := foldersByJob(c.ReportsDir(), c.TranscriptsDir())
 	for i, k := range kept {
-		for _, dir := range reports[k.Job] {
+		for _, dir := range folders[k.Job] {
 			kept[i].Bytes += folderSize(dir)
 		}
 	}
-	old := outlived(kept, s.Config.Retention, time.Now())
+	old := outlived(kept, c.Retention, time.Now())
 	for some := range slices.Chunk(old, forgetAtOnce) {
 		for _, id := range some { // first, since only the job's records lead to them
-			for _, dir := range reports[id] {
+			for _, dir := range folders[id] {
 				err = errors.Join(err, os.RemoveAll(dir))
 			}
 		}
-		if err := errors.Join(err, ctx.Err(), s.Journal.Forget(some)); err != nil {
-			return err
+		if err := errors.Join(err, ctx.Err(), jobs.Forget(some)); err != nil {
+			return 0, err
 		}
 	}
-	if len(old) > 0 {
-		s.Log.Info("deleted the private records of old jobs", "jobs", len(old))
-	}
-	return nil
+	return len(old), nil
 }
 
 // outlived picks the jobs whose records are too old, and then the oldest until the rest fit.
@@ -94,14 +101,16 @@ func outlived(kept []store.Kept, limits config.Retention, now time.Time) (ids []
 	return ids
 }
 
-// reports finds the audits' folders, whose names start with their jobs' IDs.
-func (s *Service) reports() map[uint64][]string {
+// foldersByJob finds those whose names start with a job's ID.
+func foldersByJob(parents ...string) map[uint64][]string {
 	byJob := map[uint64][]string{}
-	entries, _ := os.ReadDir(s.Config.ReportsDir()) // there may have been no audit
-	for _, entry := range entries {
-		number, _, _ := strings.Cut(entry.Name(), "-")
-		if id, err := job.ParseID(number); err == nil {
-			byJob[uint64(id)] = append(byJob[uint64(id)], filepath.Join(s.Config.ReportsDir(), entry.Name()))
+	for _, parent := range parents {
+		entries, _ := os.ReadDir(parent) // no job may have left one
+		for _, entry := range entries {
+			number, _, _ := strings.Cut(entry.Name(), "-")
+			if id, err := job.ParseID(number); err == nil {
+				byJob[uint64(id)] = append(byJob[uint64(id)], filepath.Join(parent, entry.Name()))
+			}
 		}
 	}
 	return byJob

@@ -17,18 +17,17 @@ import (
 // folderURL splits GitHub's address of a folder into repository, ref and path.
 var folderURL = regexp.MustCompile(`^((?:https://[^/@]+|http://127\.0\.0\.1:\d+)/[^/]+/[^/]+)/tree/(\w[^/:]*)/(.+)$`)
 
-// fetch reads a source. commit is empty for a local one.
-func fetch(ctx context.Context, source string) (t tree, commit string, err error) {
+// Fetch reads the files of a folder, but for those below skipped. commit is empty for a local one.
+func Fetch(ctx context.Context, source string, skipped ...string) (files map[string][]byte, commit string, err error) {
+	t := tree{skipped: skipped}
 	if filepath.IsAbs(source) {
 		err = t.readFolder(source)
-		return t, "", err
+	} else if parts := folderURL.FindStringSubmatch(source); parts != nil {
+		commit, err = t.readRepository(ctx, parts[1]+".git", parts[2], parts[3])
+	} else {
+		err = errors.New("name a local folder, or one on GitHub as https://github.com/OWNER/REPO/tree/REF/PATH")
 	}
-	parts := folderURL.FindStringSubmatch(source)
-	if parts == nil {
-		return t, "", errors.New("name a local folder, or one on GitHub as https://github.com/OWNER/REPO/tree/REF/PATH")
-	}
-	commit, err = t.readRepository(ctx, parts[1]+".git", parts[2], parts[3])
-	return t, commit, err
+	return t.files, commit, err
 }
 
 func (t *tree) readFolder(dir string) error {

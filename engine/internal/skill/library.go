@@ -40,7 +40,7 @@ var (
 	// AlwaysOn is the default for every job.
 	AlwaysOn = []string{Builtin + "anti-prompt-injection", caveman}
 	// Defaults has the skills of each default command.
-	Defaults = map[string][]string{"review": {ponytail + "-review"}, "fix": {ponytail}, "audit": {ponytail + "-audit"}, "security-audit": {security}}
+	Defaults = map[string][]string{"review": {ponytail + "-review"}, "fix": {ponytail}, "address": {ponytail}, "deliver": {ponytail}, "audit": {ponytail + "-audit"}, "security-audit": {security}}
 )
 
 // Optional reports whether a source is one of the defaults that nothing depends on.
@@ -68,12 +68,12 @@ func (l Library) file(source string) string {
 // Install fetches a source, which is a URL or an absolute path. Until that has
 // wholly succeeded, the earlier copy stays.
 func (l Library) Install(ctx context.Context, source string) (Installed, error) {
-	t, commit, err := fetch(ctx, source)
+	files, commit, err := Fetch(ctx, source)
 	if err != nil {
 		return Installed{}, err
 	}
 	installed := Installed{Source: source, Commit: commit}
-	if installed.Skill, err = parse(filepath.Base(source), t.files); err != nil {
+	if installed.Skill, err = parse(filepath.Base(source), files); err != nil {
 		return Installed{}, err
 	}
 	if err := os.MkdirAll(string(l), 0o700); err != nil {
@@ -131,8 +131,10 @@ func (l Library) For(action request.Action, alwaysOn, command []string) ([]job.S
 	}
 	var own []string
 	switch {
-	case action == request.Review, action == request.Fix:
-		own = []string{Builtin + string(action)}
+	case action == request.Review:
+		own = []string{Builtin + "review"}
+	case action.Edits():
+		own = []string{Builtin + "fix"}
 	case slices.Contains(command, ponytail+"-audit"): // other commands that comment are no audits
 		own = []string{Builtin + "audit"}
 	}

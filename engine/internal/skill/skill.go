@@ -30,20 +30,24 @@ var (
 
 // A tree is a skill's files, by path, as they are being read.
 type tree struct {
-	files map[string][]byte
-	bytes int64
+	files   map[string][]byte
+	bytes   int64
+	skipped []string
 }
 
 // add reads a file only once it is known to be acceptable.
 func (t *tree) add(path string, regular bool, size int64, read func() ([]byte, error)) (err error) {
+	if top, _, _ := strings.Cut(path, "/"); slices.Contains(t.skipped, top) {
+		return nil
+	}
 	t.bytes += size
 	switch {
 	case !regular:
-		return fmt.Errorf("%q is a link or a submodule; a skill may have only plain files", path)
+		return fmt.Errorf("%q is a link or a submodule; only plain files can be installed", path)
 	case !fs.ValidPath(path) || strings.Contains(path, `\`):
-		return fmt.Errorf("%q is not a plain path within the skill", path)
+		return fmt.Errorf("%q is not a plain path within the folder", path)
 	case len(t.files) >= maxFiles || t.bytes > maxBytes:
-		return fmt.Errorf("it has over %d files or %d MiB; name the skill's own folder", maxFiles, maxBytes>>20)
+		return fmt.Errorf("it has over %d files or %d MiB; name its own folder", maxFiles, maxBytes>>20)
 	case t.files == nil:
 		t.files = map[string][]byte{}
 	}

@@ -31,8 +31,8 @@ func (c *Change) Release() { c.release() }
 
 func (c *Change) objects() string { return filepath.Join(c.mirror.GitDir, "objects") }
 
-func (c *Change) diffArgs(more ...string) []string {
-	return append([]string{"diff", "--no-ext-diff", "--no-textconv", "--find-renames", "--unified=3", c.Base, c.Head}, more...)
+func diffArgs(from, to string, more ...string) []string {
+	return append([]string{"diff", "--no-ext-diff", "--no-textconv", "--find-renames", "--unified=3", from, to}, more...)
 }
 
 // A ChangedFile is one path that a change touches.
@@ -45,7 +45,7 @@ type ChangedFile struct {
 
 // Files lists what changed.
 func (c *Change) Files(ctx context.Context) ([]ChangedFile, error) {
-	listing, err := c.mirror.Run(ctx, c.diffArgs("--name-status", "-z")...)
+	listing, err := c.mirror.Run(ctx, diffArgs(c.Base, c.Head, "--name-status", "-z")...)
 	var files []ChangedFile
 	for fields := strings.Split(listing, "\x00"); err == nil && len(fields) > 2; {
 		f := ChangedFile{Status: fields[0][:1], OldPath: fields[1], Path: fields[1]}
@@ -58,13 +58,25 @@ func (c *Change) Files(ctx context.Context) ([]ChangedFile, error) {
 	return files, err
 }
 
-// Diff returns the unified diff, or "" and false if it is longer than limit.
-func (c *Change) Diff(ctx context.Context, limit int) (diff string, fits bool, err error) {
+// Diff returns the unified diff without some paths, or "" and false if it is longer than limit.
+func (c *Change) Diff(ctx context.Context, limit int, without ...string) (diff string, fits bool, err error) {
+	return readDiff(ctx, c.mirror, c.Base, c.Head, limit, without)
+}
+
+// maxExcluded keeps a command line short.
+const maxExcluded = 200
+
+func readDiff(ctx context.Context, repo git.Repo, from, to string, limit int, without []string) (diff string, fits bool, err error) {
+	args := append(diffArgs(from, to), "--")
+	for _, name := range without[:min(len(without), maxExcluded)] {
+		args = append(args, ":(exclude,literal)"+name)
+	}
 	var data []byte
-	err = c.mirror.Read(ctx, func(output io.Reader) (err error) {
+	repo.Env = []string{"GIT_LITERAL_PATHSPECS=0"}
+	err = repo.Read(ctx, func(output io.Reader) (err error) {
 		data, err = io.ReadAll(io.LimitReader(output, int64(limit)+1))
 		return err
-	}, c.diffArgs()...)
+	}, args...)
 	if err != nil || len(data) > limit {
 		return "", false, err
 	}
@@ -98,7 +110,7 @@ func (c *Change) Hunks(ctx context.Context, file ChangedFile) (hunks []Hunk, err
 			}
 			continued = unfinished
 		}
-	}, c.diffArgs("--", file.OldPath, file.Path)...)
+	}, diffArgs(c.Base, c.Head, "--", file.OldPath, file.Path)...)
 	return hunks, err
 }
 

@@ -63,7 +63,7 @@ func Unwritable() *job.Fault {
 // HEAD at the patch's commit. What is written there never reaches the mirror.
 func (c *Change) overlay(ctx context.Context, gitDir string, patch *job.Patch) (repo git.Repo, head string, err error) {
 	repo, head = git.Repo{GitDir: gitDir}, c.Head
-	if err := errors.Join(os.MkdirAll(filepath.Join(gitDir, "refs"), 0o755), writeFiles(gitDir, map[string]string{
+	if err := errors.Join(os.MkdirAll(filepath.Join(gitDir, "refs"), 0o755), copyIfThere(c.mirror.GitDir, gitDir, "shallow"), writeFiles(gitDir, map[string]string{
 		"HEAD":                    head + "\n",
 		"config":                  checkoutConfig,
 		"packed-refs":             strings.TrimPrefix(strings.ReplaceAll(c.refs, " refs/heads/", " refs/remotes/origin/")+"\n", "\n"),
@@ -72,17 +72,34 @@ func (c *Change) overlay(ctx context.Context, gitDir string, patch *job.Patch) (
 	})); err != nil || patch == nil {
 		return repo, head, err
 	}
-	commit := git.Commit{Ref: "refs/remotes/minion/candidate", Parent: c.Head, Author: patch.Author, At: patch.At, Message: patch.Message}
-	for _, f := range patch.Files {
-		commit.Files = append(commit.Files, git.File{Path: string(f.Path), Mode: f.Mode, Data: f.Data})
-	}
-	// Deletions go first, so that a file can take the place of a folder.
-	slices.SortStableFunc(commit.Files, func(a, b git.File) int { return min(1, len(a.Mode)) - min(1, len(b.Mode)) })
-	if head, err = repo.Commit(ctx, commit); err != nil {
-		return repo, "", err
-	}
-	if patch.Commit != "" && head != patch.Commit {
-		return repo, "", job.Fail(job.Internal, "the change gives the commit %s, and %s was reviewed", head, patch.Commit)
+	for _, each := range patch.Commits() {
+		if head, err = commit(ctx, repo, head, each); err != nil {
+			return repo, "", err
+		}
 	}
 	return repo, head, writeFiles(gitDir, map[string]string{"HEAD": head + "\n"})
+}
+
+func commit(ctx context.Context, repo git.Repo, parent string, patch job.Patch) (string, error) {
+	c := git.Commit{Ref: "refs/remotes/minion/candidate", Parent: parent, Author: patch.Author, At: patch.At, Message: patch.Message}
+	for _, f := range patch.Files {
+		c.Files = append(c.Files, git.File{Path: string(f.Path), Mode: f.Mode, Data: f.Data})
+	}
+	// Deletions go first, so that a file can take the place of a folder.
+	slices.SortStableFunc(c.Files, func(a, b git.File) int { return min(1, len(a.Mode)) - min(1, len(b.Mode)) })
+	made, err := repo.Commit(ctx, c)
+	if err == nil && patch.Commit != "" && made != patch.Commit {
+		return "", job.Fail(job.Internal, "the change gives the commit %s, and %s was reviewed", made, patch.Commit)
+	}
+	return made, err
+}
+
+// copyIfThere keeps the file's time, by which Git judges an index.
+func copyIfThere(from, to, name string) error {
+	info, absent := os.Stat(filepath.Join(from, name))
+	if absent != nil {
+		return nil //nolint:nilerr // there is nothing to copy
+	}
+	data, err := os.ReadFile(filepath.Join(from, name))
+	return errors.Join(err, writeFiles(to, map[string]string{name: string(data)}), os.Chtimes(filepath.Join(to, name), info.ModTime(), info.ModTime()))
 }

@@ -56,13 +56,18 @@ func NewMirrors(dir string, limits Limits) *Mirrors {
 	return &Mirrors{dir: dir, limits: limits, mirrors: map[int64]*mirror{}}
 }
 
+// MirrorDir is where a folder of mirrors has a repository's.
+func MirrorDir(dir string, id int64) string {
+	return filepath.Join(dir, strconv.FormatInt(id, 10)+".git")
+}
+
 // A mirror belongs to a numeric ID: a checkout sees all of its objects, so it
 // must never serve another repository that takes over the name.
 func (m *Mirrors) take(ctx context.Context, id int64) (*mirror, error) {
 	m.mu.Lock()
 	found := m.mirrors[id]
 	if found == nil {
-		found = &mirror{Repo: git.Repo{GitDir: filepath.Join(m.dir, strconv.FormatInt(id, 10)+".git")}, turn: make(chan struct{}, 1)}
+		found = &mirror{Repo: git.Repo{GitDir: MirrorDir(m.dir, id)}, turn: make(chan struct{}, 1)}
 		m.mirrors[id] = found
 	}
 	m.mu.Unlock()
@@ -223,6 +228,9 @@ func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request
 			return nil, err
 		}
 	}
+	if isCommitID(pull.Reviewed) && remote.need(ctx, pull.Reviewed) == nil { // otherwise all of it is reviewed again
+		change.refs += "\n" + pull.Reviewed + " " + ReviewedRef
+	}
 	return change, change.survey(ctx, m.limits)
 }
 
@@ -244,7 +252,7 @@ var unreachable = regexp.MustCompile(`unable to access|Authentication failed|cou
 
 func (r remote) fetch(ctx context.Context, refspecs ...string) error {
 	r.Settings = []git.Setting{credential(r.url, r.token), {Key: "core.fsync", Value: "committed"}}
-	args := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance", r.url}
+	args := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance", "--update-shallow", r.url}
 	_, err := r.Run(ctx, append(args, refspecs...)...)
 	if failure, ok := errors.AsType[*git.Error](err); ok && unreachable.MatchString(failure.Said) {
 		return job.Retry(job.Outage, err)

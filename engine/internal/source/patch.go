@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path"
 	"regexp"
@@ -36,6 +37,24 @@ func (c *Change) Validate(files []job.File, terms job.FixTerms) error {
 		return TooLarge(terms)
 	}
 	return c.checkLayout(changed)
+}
+
+// After returns the change with the paths that a valid patch leaves, to validate the next commit against.
+func (c *Change) After(patch *job.Patch) *Change {
+	after, sizes := *c, maps.Clone(c.sizes)
+	maps.DeleteFunc(sizes, func(name string, _ int64) bool { return c.folders[name] })
+	for _, f := range patch.Net() {
+		if sizes[string(f.Path)] = int64(len(f.Data)); f.Mode == "" {
+			delete(sizes, string(f.Path))
+		}
+	}
+	after.sizes, after.folders = maps.Clone(sizes), map[string]bool{}
+	for name := range sizes {
+		for dir := path.Dir(name); dir != "." && !after.folders[dir]; dir = path.Dir(dir) {
+			after.sizes[dir], after.folders[dir] = 0, true
+		}
+	}
+	return &after
 }
 
 func refuse(format string, args ...any) error {
@@ -130,6 +149,7 @@ func (c *Change) checkLayout(changed map[string]job.File) error {
 type Staged struct {
 	Commit string
 	repo   git.Repo
+	pinned string
 }
 
 // Stage makes a patch's commit in a new folder within the mirrors'. If the
@@ -139,7 +159,7 @@ func (c *Change) Stage(ctx context.Context, patch job.Patch) (*Staged, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Staged{repo: git.Repo{GitDir: dir}}
+	s := &Staged{repo: git.Repo{GitDir: dir}, pinned: c.Head}
 	if _, s.Commit, err = c.overlay(ctx, dir, &patch); err != nil {
 		s.Close()
 		return nil, err
@@ -147,13 +167,13 @@ func (c *Change) Stage(ctx context.Context, patch job.Patch) (*Staged, error) {
 	return s, nil
 }
 
-// Diff returns what the commit changes, cut to about limit bytes.
+// Diff returns what its commits change, cut to about limit bytes.
 func (s *Staged) Diff(ctx context.Context, limit int) (diff string, err error) {
 	err = s.repo.Read(ctx, func(output io.Reader) error {
 		data, err := io.ReadAll(io.LimitReader(output, int64(limit)+1))
 		diff = text.Clip(strings.ToValidUTF8(string(data), "\uFFFD"), limit)
 		return err
-	}, "diff", "--no-ext-diff", "--no-textconv", "--find-renames", s.Commit+"~", s.Commit)
+	}, "diff", "--no-ext-diff", "--no-textconv", "--find-renames", s.pinned, s.Commit)
 	return diff, err
 }
 

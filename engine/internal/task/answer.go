@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -27,14 +28,30 @@ func builtinForm(name string) form {
 	return mustForm(source)
 }
 
-const refutationsField = "refutations"
+// The members that some jobs add to an action's answer.
+const (
+	refutationsField   = "refutations"
+	retrospectiveField = "retrospective"
+	outputField        = "output"
+	earlierField       = "earlier"
+	threadsField       = "threads"
+	questionField      = "question"
+)
 
-// withRefutations adds the private part of an answer that a critic will read.
-func (f form) withRefutations() form {
-	source, _ := sjson.SetRawBytes(f.source, "properties."+refutationsField,
-		[]byte(`{"type":"string","description":"For the critic alone: your evidence against findings that are wrong. Otherwise empty."}`))
-	source, _ = sjson.SetBytes(source, "required.-1", refutationsField) // mustForm reports a failure of either
-	return mustForm(source)
+// with adds one of those, whose schema is in forms/members.json.
+func (f form) with(field string) form {
+	members, _ := builtin.ReadFile("forms/members.json") // mustForm reports a failure
+	return f.withSchema(field, gjson.GetBytes(members, field).Raw)
+}
+
+func (f form) withSchema(field, schema string) form {
+	return mustForm(addMember(f.source, field, schema))
+}
+
+func addMember(source []byte, field, schema string) []byte {
+	source, _ = sjson.SetRawBytes(source, "properties."+field, []byte(schema))
+	source, _ = sjson.SetBytes(source, "required.-1", field) // the paths are sound
+	return source
 }
 
 // mustForm is for the schemas that are compiled into the program.

@@ -41,8 +41,15 @@ func (p *prompt) quote(what, untrusted string) {
 // closed (unless it opens a code span), and link definitions used as comments.
 var hidden = regexp.MustCompile("(?s)<!--.*?-->|(?:^|[^`])<!--(?:[^-]|-[^-]|--+[^->])*-*$|(?m:^ {0,3}\\[[^\\]\n]+\\]:[ \t]*(?:#|<>)[ \t][^\n]*)")
 
-// shown leaves out of GitHub text what the requester could not have seen in it.
-func shown(markdown string) string {
+// Quote makes others' text fit for a model to read.
+func Quote(what, untrusted string) string {
+	var p prompt
+	p.quote(what, untrusted)
+	return p.String()
+}
+
+// Shown leaves out of GitHub text what the requester could not have seen in it.
+func Shown(markdown string) string {
 	return strings.TrimSpace(hidden.ReplaceAllStringFunc(markdown, func(match string) string {
 		if before, _, open := strings.Cut(match, "<!--"); open && len([]rune(before)) == 1 {
 			return before

@@ -28,15 +28,8 @@ type reviewAnswer struct {
 	}
 }
 
-func reviewResult(ctx context.Context, r *run, answer []byte) (job.Result, error) {
-	result, err := readReview(answer)
-	// The result has been paid for, and nothing may lose it: a finding that
-	// cannot be anchored goes in the body.
-	anchor(result.Findings, r.files, func(f source.ChangedFile) []source.Hunk {
-		hunks, _ := r.change.Hunks(context.WithoutCancel(ctx), f)
-		return hunks
-	})
-	return result, err
+func reviewResult(_ context.Context, _ *run, answer []byte) (job.Result, error) {
+	return readReview(answer)
 }
 
 func changes(files []source.ChangedFile) []abi.Change {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/schema"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -17,6 +18,10 @@ import (
 type Bench interface {
 	// Ask makes one paid call and returns the answer unchecked.
 	Ask(ctx context.Context, q Question) ([]byte, error)
+	// Advance makes the checkout anew, at a patch's commit.
+	Advance(ctx context.Context, patch *job.Patch) error
+	// Save journals a finished task.
+	Save(task job.Delivered) error
 	// Collect returns how the main model has changed the checkout, unvalidated.
 	Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error)
 	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
@@ -43,47 +48,102 @@ type Question struct {
 	Candidate *job.Patch
 }
 
-// A run is one job's work.
+// A Brief is what has been looked up for a job since it was accepted.
+type Brief struct {
+	// Reviewed is the last review of the same pull request, or nil.
+	Reviewed *job.Result
+	Evidence job.Evidence
+}
+
+// A run is one series of rounds: a job's work, or one stage of a delivery.
 type run struct {
 	job.Job
+	Brief
 	change *source.Change
 	bench  Bench
 	action action
+	output *schema.Schema // the agent's, or nil
 	// What the pull request changes. diff is empty if it is too large.
 	files []source.ChangedFile
 	diff  string
+	since *string // the diff since the last review, if that is to be had
+	// below is what earlier stages have committed, and stage counts them.
+	below *job.Patch
+	stage int
 
+	spoke       bool // the main model has a conversation to resume
 	result      job.Result
 	answer      string // the latest proposal, without its private part
+	misfit      string // how its output breaks the agent's schema
 	refutations []string
 	feedback    []string // why the latest proposal was turned down
 	critiques   []string // the critic's findings that have yet to be verified
 	verdicts    []abi.Verdict
 }
 
-// Run carries out a job's action: the main model proposes, the checks and the
-// critic object, and so on until the stopping rule says that it is enough.
-func Run(ctx context.Context, j job.Job, change *source.Change, bench Bench) (_ job.Result, err error) {
-	r := &run{Job: j, change: change, bench: bench, action: actions[j.Action]}
-	if r.files, err = change.Files(ctx); err != nil {
-		return job.Result{}, err
-	}
-	if r.diff, _, err = change.Diff(ctx, j.Limits.DiffBytes); err != nil {
-		return job.Result{}, err
-	}
-	if j.Action == request.SecurityAudit {
-		if err := proveValidators(ctx, r); err != nil {
-			return job.Result{}, err
+func prepare(ctx context.Context, j job.Job, brief Brief, change *source.Change, bench Bench) (r *run, err error) {
+	r = &run{Job: j, Brief: brief, change: change, bench: bench, action: actions[j.Action]}
+	if j.Agent != nil && len(j.Agent.Output) > 0 {
+		if r.output, err = schema.Frozen(j.Agent.Output); err != nil {
+			return nil, err
 		}
 	}
-	rule := stopping{maxRounds: j.Limits.MaxRounds, critic: j.Critic}
+	if r.files, err = change.Files(ctx); err != nil {
+		return nil, err
+	}
+	var ignored []string
+	for _, f := range r.files {
+		if isIgnored(j.Review, f.Path) {
+			ignored = append(ignored, f.Path)
+		}
+	}
+	if last := brief.Reviewed; last != nil {
+		if since, ok := change.Since(ctx, last.Base, last.Commit, j.Limits.DiffBytes, ignored); ok {
+			r.since = &since
+			return r, nil
+		}
+	}
+	r.diff, _, err = change.Diff(ctx, j.Limits.DiffBytes, ignored...)
+	return r, err
+}
+
+// FirstPrompt is what Run would ask first. It uses only the bench's Guidance.
+func FirstPrompt(ctx context.Context, j job.Job, change *source.Change, bench Bench) (string, error) {
+	r, err := prepare(ctx, j, Brief{}, change, bench)
+	if err != nil {
+		return "", err
+	}
+	return r.fitted(r.mainPrompt)
+}
+
+// Run carries out a job's action.
+func Run(ctx context.Context, j job.Job, brief Brief, change *source.Change, bench Bench) (job.Result, error) {
+	r, err := prepare(ctx, j, brief, change, bench)
+	if err == nil && j.Action == request.SecurityAudit {
+		err = proveValidators(ctx, r)
+	}
+	switch {
+	case err != nil:
+		return job.Result{}, err
+	case j.Local != nil && j.Local.Follows != "":
+		return r.followUp(ctx)
+	case j.Delivery != nil:
+		return r.deliver(ctx)
+	}
+	return r.rounds(ctx)
+}
+
+// rounds has the main model propose, the checks and the critic object, and so
+// on until the stopping rule says that it is enough.
+func (r *run) rounds(ctx context.Context) (_ job.Result, err error) {
+	rule := stopping{maxRounds: r.Limits.MaxRounds, critic: r.Critic}
 	for l := firstRound(); ; {
 		var g grade
 		switch l.next {
 		case propose:
 			g, err = r.propose(ctx, l.round)
-			if rule.gate = 0; r.result.Patch != nil && j.Critic != nil {
-				rule.gate = j.Limits.CleanReviews
+			if rule.gate = 0; r.hasCandidate() && r.Critic != nil {
+				rule.gate = r.Limits.CleanReviews
 			}
 		case verification, fullReview:
 			g, err = r.criticise(ctx, l)
@@ -97,48 +157,12 @@ func Run(ctx context.Context, j job.Job, change *source.Change, bench Bench) (_ 
 	}
 }
 
-func (r *run) propose(ctx context.Context, round int) (_ grade, err error) {
-	q := Question{Role: job.Main, Resume: round > 1, Prompt: r.revisionPrompt(round)}
-	if round == 1 {
-		if q.Prompt, err = r.fitted(r.mainPrompt); err != nil {
-			return 0, err
-		}
-	}
-	form := r.action.form()
-	if r.Critic != nil {
-		form = form.withRefutations()
-	}
-	q.Schema, r.feedback = form.source, nil
-	answer, err := r.bench.Ask(ctx, q)
-	if err != nil {
-		return 0, err
-	}
-	fields, err := read[map[string]json.RawMessage](form, answer)
-	if err != nil {
-		return 0, err
-	}
-	var refutation string
-	if _ = json.Unmarshal(fields[refutationsField], &refutation); round > 1 && strings.TrimSpace(refutation) != "" { // the first has nothing to refute
-		r.refutations = append(r.refutations, text.Clip(refutation, job.MaxBodyBytes))
-		r.bench.Note("refutation", refutation)
-	}
-	delete(fields, refutationsField)
-	public, _ := json.MarshalIndent(fields, "", " ") // it has just been decoded
-	r.answer = string(public)
-	if r.result, err = r.action.read(ctx, r, public); err != nil {
-		return 0, err
-	}
-	if r.Critic != nil { // otherwise publishing finds it, and the result is kept
-		if err := r.bench.Secretless(ctx, refutation+r.result.Written()); err != nil {
-			return 0, err
-		}
-	}
-	return r.check(ctx)
-}
+// hasCandidate reports whether there is a tree to check. A delivery always has one.
+func (r *run) hasCandidate() bool { return r.result.Patch != nil || r.Delivery != nil }
 
 // check runs every check, so that one revision can mend them all.
 func (r *run) check(ctx context.Context) (g grade, err error) {
-	if r.result.Patch == nil {
+	if !r.hasCandidate() {
 		return approved, nil
 	}
 	for _, check := range r.Fix.Checks {
@@ -161,6 +185,9 @@ func (r *run) finish(ctx context.Context, l loop) (job.Result, error) {
 	result := r.result
 	switch l.next {
 	case checksUnmet:
+		if r.misfit != "" {
+			return job.Result{}, job.Fail(job.BadAnswer, "after %s, the output breaks the agent's schema: %s", text.Count(l.round, "round"), r.misfit)
+		}
 		var outcomes []string
 		for _, c := range result.Checks {
 			outcomes = append(outcomes, fmt.Sprintf("`%s` %s", c.ID, map[bool]string{true: "passed", false: "failed"}[c.Failure == ""]))

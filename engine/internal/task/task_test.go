@@ -19,7 +19,7 @@ func TestHiddenTextIsLeftOut(t *testing.T) {
 		"A `<!--` opens one.":               "A `<!--` opens one.",
 		"a\n\n[//]: # (hidden)\n\nb":        "a\n\n\n\nb",
 	} {
-		expect.Equal(t, markdown, shown(markdown), want)
+		expect.Equal(t, markdown, Shown(markdown), want)
 	}
 }
 

@@ -36,8 +36,8 @@ func from(rows ...store.UsageRow) Calls {
 }
 
 func TestGroupsAddUpAndAJobCountsOnce(t *testing.T) {
-	row := func(job uint64, hours time.Duration, model string, flags int64) store.UsageRow {
-		return store.UsageRow{Job: job, Started: epoch.Add(hours * time.Hour), Model: model, Flags: flags, Input: 1e6, CacheRead: 1e6, CacheCreation: 1e6, Output: 1e6}
+	row := func(job uint64, hours int, model string, flags int64) store.UsageRow {
+		return store.UsageRow{Job: job, Started: epoch.Add(time.Duration(hours) * time.Hour), Model: model, Flags: flags, Input: 1e6, CacheRead: 1e6, CacheCreation: 1e6, Output: 1e6}
 	}
 	r, err := Run(from(row(1, 0, "large", store.UsagePublished), row(1, 2, "large", store.UsagePublished), row(1, 2, "small", store.UsagePublished),
 		row(1, 3, "small", store.UsagePublished), row(2, 3, "large", store.UsageFailed|store.UsageReported)), Query{GroupBy: " Month, model"}, prices)

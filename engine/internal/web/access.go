@@ -167,7 +167,7 @@ func (v *visit) editUsers() (err error) {
 		case do == "add" && (s.Widest.DenyAll || (len(s.Widest.Actors) > 0 && !slices.Contains(s.Widest.Actors, account.ID))):
 			return "", invalid("The configuration file does not admit %s to %s; change it there.", account.Login, s.Name)
 		case do == "add":
-			edit.Actors = append(others, account)
+			edit.Actors = slices.Concat(others, []request.Account{account})
 			return fmt.Sprintf("admitted %s (ID %d) to %s, which admits only those listed", account.Login, account.ID, s.Name), nil
 		case do == "remove" && at >= 0:
 			edit.Actors = others

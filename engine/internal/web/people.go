@@ -82,14 +82,14 @@ func (v *visit) ownJobs() error {
 }
 
 // owned says the same of another's job as of none.
-func (v *visit) owned() (job.ID, reader, error) {
+func (v *visit) owned() (reader, error) {
 	id, _ := v.jobID() // no job has the ID 0
 	r, readerErr := v.reader()
 	s, err := v.Journal.Summary(id)
 	if err = errors.Join(readerErr, err); err == nil && (r.ID == 0 || s.RequesterID != r.ID || !r.reads(s.RepositoryID, s.Repository)) {
 		err = errNoJob
 	}
-	return id, r, err
+	return r, err
 }
 
 func (v *visit) ownJob() error {
@@ -97,7 +97,7 @@ func (v *visit) ownJob() error {
 	var checked time.Time
 	return live(v, "job", "Job "+id.String(), func() (jobPage, bool, error) {
 		if time.Since(checked) > accessLife {
-			if _, _, err := v.owned(); err != nil {
+			if _, err := v.owned(); err != nil {
 				return jobPage{}, true, err
 			}
 			checked = time.Now()
@@ -107,7 +107,7 @@ func (v *visit) ownJob() error {
 }
 
 func (v *visit) stopOwnJob() error {
-	_, r, err := v.owned()
+	r, err := v.owned()
 	if err != nil {
 		return err
 	}

@@ -110,6 +110,8 @@ const (
 	Check      Kind = "check"
 	Report     Kind = "report"
 	Validate   Kind = "validate"
+	Advance    Kind = "advance"
+	Transcript Kind = "transcript"
 )
 
 // A Step has the fields that its kind needs.
@@ -135,6 +137,8 @@ type Step struct {
 	Resume       bool            `json:"resume,omitempty"`
 	Frozen       bool            `json:"frozen,omitempty"`
 	ReportAccess executor.Access `json:"report_access,omitempty"`
+	Lookups      bool            `json:"lookups,omitempty"`
+	Servers      []job.Server    `json:"servers,omitempty"`
 }
 
 // An Event is something to show while a call runs.
@@ -163,6 +167,8 @@ type Result struct {
 
 	Changes []job.File `json:"changes,omitempty"`
 	Files   job.Report `json:"files,omitempty"`
+	// Session is the CLI's name for the conversation in Files.
+	Session string `json:"session,omitempty"`
 }
 
 // MaxResultBytes is what an honest result of the step can take. Bytes travel in base64.
@@ -173,6 +179,8 @@ func (s Step) MaxResultBytes() int64 {
 		content = MaxAnswerBytes
 	case Collect:
 		content = s.Terms.MaxBytes + s.Terms.MaxFiles*4096
+	case Transcript:
+		content = job.MaxTranscriptBytes
 	case Report:
 		content = len(audit.Files) * audit.MaxFileBytes
 	}

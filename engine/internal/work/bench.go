@@ -22,6 +22,10 @@ func (b bench) Guidance(role job.Role) string { return b.runner.Policies.Guidanc
 
 func (b bench) Note(kind, text string) { b.runner.Journal.Note(b.job.ID, kind, text) }
 
+func (b bench) Save(task job.Delivered) error {
+	return b.runner.Journal.Append(b.job.ID, job.TaskSaved{Task: task})
+}
+
 func (b bench) Secretless(ctx context.Context, text string) error {
 	return job.Secretless(text, b.runner.Secrets(ctx))
 }
@@ -30,14 +34,12 @@ func (b bench) Secretless(ctx context.Context, text string) error {
 // job could not go back to the queue without losing that.
 func (b bench) Ask(ctx context.Context, q task.Question) ([]byte, error) {
 	call := executor.Call{Model: b.job.Main, Prompt: q.Prompt, Schema: q.Schema, Resume: q.Resume, Candidate: q.Candidate, Skills: b.job.Skills}
+	call.Conversation, call.Lookups, call.Servers, call.Sequel = string(q.Role), b.job.Lookups, b.job.Servers, b.runner.Sequel
 	if b.job.Action == request.SecurityAudit {
 		call.Report = map[job.Role]executor.Access{job.Main: executor.Writes, job.CriticRole: executor.Reads}[q.Role]
 	}
 	if q.Role == job.CriticRole {
 		call.Model, call.Skills, call.Frozen = b.job.Critic.Model, b.job.Critic.Skills, true
-	}
-	if b.job.Critic != nil || b.job.Fix != nil { // otherwise there is one round
-		call.Conversation = string(q.Role)
 	}
 	for setbacks := 0; ; setbacks++ {
 		answer, err := b.runner.call(ctx, b.job.ID, q.Role, b.Workspace, call)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
@@ -69,6 +70,9 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 		}, r.Transport)
 		call.Broker, finish = brokered, func(agent.Outcome) broker.Receipt { return brokered.Close() }
 	}
+	if call.Lookups {
+		call.Broker = withTools(call.Broker, r.Tools(j))
+	}
 	call.Event = func(e agent.Event) {
 		if e.Kind == agent.ToolResult {
 			progress()
@@ -86,6 +90,16 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 		return outcome.Answer, nil
 	}
 	return nil, judge(ending{outcome, callErr, halted, receipt}, j.Limits, time.Now())
+}
+
+func withTools(broker, tools http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == agent.ToolsRoute {
+			tools.ServeHTTP(w, r)
+		} else {
+			broker.ServeHTTP(w, r)
+		}
+	})
 }
 
 // guard has the job's policies see each tool call, if any of them wants to.
@@ -132,7 +146,7 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 	case !e.receipt.Reached && e.receipt.TurnedAway != "":
 		return &job.Fault{Class: job.ProviderDown, Reason: job.CallFailed, NotBefore: now.Add(e.receipt.RetryAfter), Err: errors.New(e.receipt.TurnedAway)}
 	case errors.Is(e.halted, errInactive):
-		fault = job.Refuse(job.Inactive, "nothing happened for %s (inactivity_timeout_minutes)", limits.Inactivity)
+		fault = job.Refuse(job.Inactive, "nothing happened for %s (inactivity_timeout_minutes, or an agent's stall_timeout)", limits.Inactivity)
 	case executor.Limit(e.err) != nil:
 		fault = job.Fail(job.SandboxLimit, "%w", cause)
 		fault.Note = executor.Limit(e.err).Error()

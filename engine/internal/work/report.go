@@ -15,6 +15,9 @@ import (
 // reportGrace is how long a worker may take over the report of a job that has been ended.
 const reportGrace = 10 * time.Second
 
+// folderName has the request's key, since after a restore an ID may be used again.
+func folderName(j job.Job) string { return fmt.Sprintf("%s-%s", j.ID, j.Request.Key()) }
+
 // keepReport retains what an audit has written, however the audit ended.
 func (r *Runner) keepReport(ctx context.Context, j job.Job, workspace executor.Workspace, complete bool) {
 	lingering, giveUp := context.WithCancel(context.WithoutCancel(ctx))
@@ -24,7 +27,7 @@ func (r *Runner) keepReport(ctx context.Context, j job.Job, workspace executor.W
 	if len(report) == 0 {
 		return
 	}
-	dir := filepath.Join(r.Reports, fmt.Sprintf("%s-%s", j.ID, j.Request.Key()))
+	dir := filepath.Join(r.Reports, folderName(j))
 	partial := dir + "-incomplete"
 	err := os.MkdirAll(partial, 0o700)
 	for name, data := range report {

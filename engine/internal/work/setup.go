@@ -12,6 +12,11 @@ import (
 
 // setUp fetches a fix's dependencies, before any model has touched a file.
 func (b bench) setUp(ctx context.Context) error {
+	for _, server := range b.job.Servers {
+		if err := b.HasProgram(ctx, server.Command[0]); err != nil {
+			return job.Fail(job.SetupFailed, "the MCP server %s: %w", server.Name, err)
+		}
+	}
 	terms := b.job.Fix
 	if terms == nil {
 		return nil

@@ -43,7 +43,12 @@ type Runner struct {
 	Transport http.RoundTripper
 	Log       *slog.Logger
 	Ledger    *budget.Ledger
-	Reports   string // the folder that keeps the audits'
+	// The folders that keep the audits' reports and the main models' conversations.
+	Reports, Transcripts string
+	// Sequel is for a job that follows another.
+	Sequel executor.Sequel
+	// Tools returns the MCP server of a job that has lookups.
+	Tools func(job.Job) http.Handler
 
 	// GitToken returns the token with which mirrors are fetched.
 	GitToken func(context.Context) (string, error)
@@ -57,7 +62,7 @@ type Runner struct {
 
 // Run takes a job from its start to a saved result. repository is as GitHub
 // shows it now. An error is for [job.Job.After] to judge.
-func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Repository, place executor.Executor, worker string) error {
+func (r *Runner) Run(ctx context.Context, j job.Job, brief task.Brief, repository request.Repository, place executor.Executor, worker string) error {
 	token, err := r.GitToken(ctx)
 	if err != nil {
 		return job.Retry(job.Outage, err)
@@ -66,16 +71,20 @@ func (r *Runner) Run(ctx context.Context, j job.Job, repository request.Reposito
 		return err
 	}
 	j, _ = r.Journal.Get(j.ID)
-	ctx, cancel := context.WithDeadlineCause(ctx, j.Deadline, job.Refuse(job.OutOfTime, "the limit is %s (max_runtime_minutes)", j.Limits.Runtime))
+	ctx, cancel := context.WithDeadlineCause(ctx, j.Deadline, job.Refuse(job.OutOfTime, "the limit is %s (max_runtime_minutes, or an agent's timeout)", j.Limits.Runtime))
 	defer cancel()
 	ctx, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	go r.watchRoom(ctx, halt)
+	thread := j.Request.Thread
+	if brief.Reviewed != nil {
+		thread.Reviewed = brief.Reviewed.Commit
+	}
 	// The fold knows whether a call was paid, and then allows no retry.
-	return job.Retry(job.Passing, r.Sources.Borrow(ctx, repository, token, j.Request.Thread, func(change *source.Change) error { return r.run(ctx, j, change, place) }))
+	return job.Retry(job.Passing, r.Sources.Borrow(ctx, repository, token, thread, func(change *source.Change) error { return r.run(ctx, j, brief, change, place) }))
 }
 
-func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change, place executor.Executor) error {
+func (r *Runner) run(ctx context.Context, j job.Job, brief task.Brief, change *source.Change, place executor.Executor) error {
 	workspace, err := place.Open(ctx, change, j.Fix != nil)
 	if err != nil {
 		return err
@@ -89,7 +98,8 @@ func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change, plac
 	if err := b.setUp(ctx); err != nil {
 		return asLost(err)
 	}
-	result, err := task.Run(ctx, j, change, b)
+	result, err := task.Run(ctx, j, brief, change, b)
+	r.keepTranscript(ctx, j, workspace, err)
 	if j.Action == request.SecurityAudit {
 		r.keepReport(ctx, j, workspace, err == nil)
 	}
@@ -100,6 +110,15 @@ func (r *Runner) run(ctx context.Context, j job.Job, change *source.Change, plac
 		result.Caveats = append(result.Caveats, fmt.Sprintf("A policy blocked %s, so the model may have missed something.", text.Count(len(now.Blocked), "tool call")))
 	}
 	return r.Journal.Append(j.ID, job.ResultSaved{Result: result})
+}
+
+// FirstPrompt is what Run would ask first. It calls no model, and journals nothing.
+func (r *Runner) FirstPrompt(ctx context.Context, j job.Job) (prompt string, err error) {
+	err = r.Sources.Borrow(ctx, j.Request.Repository, "", j.Request.Thread, func(change *source.Change) (err error) {
+		prompt, err = task.FirstPrompt(ctx, j, change, bench{runner: r, job: j})
+		return err
+	})
+	return prompt, err
 }
 
 // asLost brings out the fault of a worker that has gone, which a step may have taken for a failure of its own.

@@ -125,6 +125,12 @@ func (a *assignment) take(s step) (r wire.Result, err error) {
 		command, err = w.Check(s.ctx, s.Candidate, s.Command)
 	case wire.Call:
 		return a.call(s)
+	case wire.Advance:
+		err = w.Advance(s.ctx, s.Candidate)
+	case wire.Transcript:
+		var t job.Transcript
+		t, err = w.Transcript(s.ctx, s.Conversation)
+		r.Session, r.Files = t.Session, t.Files
 	case wire.Collect:
 		r.Changes, err = w.Collect(s.ctx, s.Terms)
 	case wire.Report:
@@ -183,7 +189,7 @@ func (a *assignment) call(s step) (wire.Result, error) {
 	defer flush()
 	outcome, err := a.workspace.Call(s.ctx, executor.Call{
 		Model: s.Model, Prompt: s.Prompt, Schema: s.Schema, Conversation: s.Conversation, Resume: s.Resume, Frozen: s.Frozen,
-		Candidate: s.Candidate, Skills: s.Skills, Report: s.ReportAccess, Broker: broker(a.link, s), Event: tell,
+		Candidate: s.Candidate, Skills: s.Skills, Report: s.ReportAccess, Lookups: s.Lookups, Servers: s.Servers, Broker: broker(a.link, s), Event: tell,
 	})
 	return wire.Result{Answer: outcome.Answer, Failure: text.Clip(outcome.Failure, wire.MaxEventBytes), BadAnswer: outcome.BadAnswer}, err
 }

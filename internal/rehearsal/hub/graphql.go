@@ -9,8 +9,8 @@ import (
 type graphQLForm struct {
 	Query     string
 	Variables struct {
-		ID  string
-		IDs []string
+		ID, After string
+		IDs       []string
 	}
 }
 
@@ -35,6 +35,11 @@ func (c *call) graphQL(form graphQLForm) answer {
 			nodes = append(nodes, nodeView(node(id)))
 		}
 		data = view{"nodes": nodes}
+	case strings.Contains(form.Query, "reviewThreads("):
+		data = view{"node": nil}
+		if p := node(form.Variables.ID); p != nil {
+			data = view{"node": c.reviewThreads(p.Thread, form.Variables.After)}
+		}
 	case strings.Contains(form.Query, "addReaction(") && strings.Contains(form.Query, "EYES"):
 		data = view{"addReaction": nil}
 		if c.post = node(form.Variables.ID); c.post != nil {

@@ -75,6 +75,7 @@ type Repository struct {
 	Refs map[string]string
 	// Private members are shown as outsiders, whatever their role.
 	PrivateMembers []*User
+	checks         []Check
 }
 
 // FullName is owner/name.
@@ -126,6 +127,8 @@ type Post struct {
 	SubmittedAt time.Time
 	Commit      string
 	Review      *Post // of a line comment
+	ReplyTo     *Post // the first of its review thread, unless it is that
+	Resolved    bool
 	Anchor
 }
 

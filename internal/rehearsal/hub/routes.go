@@ -35,6 +35,10 @@ var routes = []route{
 	{"GET " + repo + "/actions/permissions/fork-pr-workflows-private-repos", "", asAdmin((*call).getForkSettings)},
 	{"GET " + repo + "/rulesets", "", (*call).listRulesets},
 	{"GET " + repo + "/rulesets/{ruleset_id}", "", (*call).getRuleset},
+	{"POST " + repo + "/check-runs", "", with((*call).createCheckRun)},
+	{"GET " + repo + "/commits/{ref}/check-runs", "", (*call).listCheckRuns},
+	{"GET " + repo + "/commits/{ref}/status", "", (*call).combinedStatus},
+	{"GET " + repo + "/actions/jobs/{job_id}/logs", "", (*call).redirectToLog},
 
 	{"GET " + repo + "/issues", "", (*call).listIssues},
 	{"POST " + repo + "/issues", "", with((*call).createIssue)},
@@ -63,6 +67,7 @@ var routes = []route{
 	{"GET " + repo + "/pulls/{pull_number}/reviews/{review_id}/comments", Review, listPosts(LineComment)},
 	{"GET " + repo + "/pulls/{pull_number}/comments", LineComment, listPosts(LineComment)},
 	{"POST " + repo + "/pulls/{pull_number}/comments", LineComment, with((*call).createLineComment)},
+	{"POST " + repo + "/pulls/{pull_number}/comments/{comment_id}/replies", LineComment, with((*call).replyToLineComment)},
 	{"GET " + repo + "/pulls/comments", LineComment, listPosts(LineComment)},
 	{"GET " + repo + "/pulls/comments/{comment_id}", LineComment, (*call).getPost},
 	{"PATCH " + repo + "/pulls/comments/{comment_id}", LineComment, with((*call).editPost)},
@@ -152,7 +157,7 @@ func (c *call) redirect() answer {
 
 // resolve finds what a path names, and reports whether all of it exists.
 func (c *call) resolve(r route, values map[string]string) bool {
-	c.name = values["username"] + values["ref"] + values["path"] + values["ruleset_id"] + values["invitation_id"]
+	c.name = values["username"] + values["ref"] + values["path"] + values["ruleset_id"] + values["invitation_id"] + values["job_id"]
 	if given := values["issue_number"] + values["pull_number"]; given != "" {
 		c.thread = find(c.repository.Threads, func(t *Thread) bool { return strconv.Itoa(t.Number) == given })
 		if c.thread == nil || (values["pull_number"] != "" && c.thread.Head == "") {

@@ -36,7 +36,8 @@ type Model struct {
 
 	mu            sync.Mutex
 	conversations map[string]*conversation
-	verdicts      int // since the main model last began
+	verdicts      int // since the main model, or a stage of a delivery, last began
+	stage         []string
 	sent          modelapi.Usage
 }
 
@@ -134,18 +135,25 @@ var (
 	roundPattern    = regexp.MustCompile(`(?m)^This is round (\d+)`)
 )
 
+// followUp begins a message to a job that has ended.
+const followUp = "Your task is over, and the operator has a further message."
+
 func (c conversation) callPrefix() string { return fmt.Sprintf("run_%d_", c.round) }
 
 // scriptFor picks the part of the script that a new round of a session follows.
 func (m *Model) scriptFor(request modelapi.Request, round int) (Script, error) {
 	script, err := m.Script()
+	stage := stagePattern.FindStringSubmatch(strings.Join(request.Said, "\n"))
+	if script = script.forStage(stage); !slices.Equal(stage, m.stage) {
+		m.stage, m.verdicts = stage, 0
+	}
 	switch {
 	case isVerdict(request.Schema):
 		if m.verdicts++; m.verdicts > len(script.Verdicts) {
 			return Script{}, err
 		}
 		return script.Verdicts[m.verdicts-1], err
-	case round == 1:
+	case round == 1, round > 100:
 		m.verdicts = 0
 	case len(script.Revisions) > 0:
 		return script.Revisions[min(round-2, len(script.Revisions)-1)], err
@@ -162,6 +170,9 @@ func (m *Model) follow(session string, request modelapi.Request) (conversation, 
 	said := strings.Join(request.Said, "\n")
 	if stated := roundPattern.FindAllStringSubmatch(said, -1); stated != nil {
 		round, _ = strconv.Atoi(stated[len(stated)-1][1])
+	}
+	if n := strings.Count(said, followUp); n > 0 {
+		round = 100 + n
 	}
 	if c == nil || session == "" || round > c.round {
 		script, err := m.scriptFor(request, round)
@@ -201,11 +212,18 @@ func (c conversation) reply(request modelapi.Request) (reply modelapi.Reply, err
 		reply = modelapi.Reply{ID: id, Reasoning: c.script.Think, Text: c.script.Remark}
 		reply.Call, err = request.Shell(fmt.Sprint(c.callPrefix(), c.done+1), "cd "+c.checkout+"; "+c.script.Run[c.done])
 		usage.Input = cmp.Or(c.script.InputTokens, usage.Input)
-	case c.script.Delegate != "" && c.done < len(c.script.Run)+2:
-		reply = modelapi.Reply{ID: id, Call: new(modelapi.Delegate(c.script.Delegate)[c.done-len(c.script.Run)])}
+	case c.done < len(c.script.Run)+len(c.script.Tools):
+		use, arguments := c.script.Tools[c.done-len(c.script.Run)], json.RawMessage("{}")
+		if use.Arguments != nil {
+			arguments = use.Arguments
+		}
+		reply = modelapi.Reply{ID: id}
+		reply.Call, err = request.MCP(fmt.Sprint(c.callPrefix(), c.done+1), cmp.Or(use.Server, "minion"), use.Name, arguments)
+	case c.script.Delegate != "" && c.done < len(c.script.Run)+len(c.script.Tools)+2:
+		reply = modelapi.Reply{ID: id, Call: new(modelapi.Delegate(c.script.Delegate)[c.done-len(c.script.Run)-len(c.script.Tools)])}
 		reply.Call.ID = fmt.Sprint(c.callPrefix(), c.done+1)
 	default:
-		reply = request.Answer("answer_"+id, c.script.answer(request.Schema))
+		reply = request.Answer("answer_"+id, c.script.answer(request))
 	}
 	reply.Usage = &usage
 	return reply, err

@@ -2,16 +2,13 @@ package model
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
-
-	"github.com/tidwall/gjson"
+	"regexp"
+	"strconv"
 
 	"github.com/minion-appliance/minion/internal/text"
 )
@@ -25,6 +22,19 @@ type Script struct {
 	Findings     []Finding `json:"findings,omitempty"`
 	// Answer, if set, is given as it is, valid or not.
 	Answer *string `json:"answer,omitempty"`
+
+	// Tools are used after the commands.
+	Tools []ToolUse `json:"tools,omitempty"`
+	// Output is an agent's. Without it, the least that fits its schema is given.
+	Output json.RawMessage `json:"output,omitempty"`
+	Wish   string          `json:"wish,omitempty"`
+	// Fixed numbers the earlier findings that are, and Declined the review threads that are not mended.
+	Fixed    []int `json:"fixed,omitempty"`
+	Declined []int `json:"declined,omitempty"`
+	// Tasks are the scripts of a delivery's tasks, and Final that of its final review.
+	Tasks    []Script `json:"tasks,omitempty"`
+	Final    *Script  `json:"final,omitempty"`
+	Question string   `json:"question,omitempty"`
 
 	// Delegate is a task for a sub-agent of Codex, which is started after the commands.
 	Delegate string `json:"delegate,omitempty"`
@@ -47,6 +57,13 @@ type Script struct {
 	InputTokens int64   `json:"input_tokens,omitempty"`
 	Gzip        bool    `json:"gzip,omitempty"`
 	Faults      []Fault `json:"faults,omitempty"`
+}
+
+// A ToolUse is a call of an MCP server's tool. The server is minion's own unless one is named.
+type ToolUse struct {
+	Server    string          `json:"server,omitempty"`
+	Name      string          `json:"name"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
 }
 
 // A Finding is one of a review. Only Title is needed.
@@ -101,32 +118,16 @@ func (s Script) fault(request int) Fault {
 	return Fault{}
 }
 
-// answer fills in those fields that a schema has.
-func (s Script) answer(schema json.RawMessage) string {
-	if s.Answer != nil {
-		return *s.Answer
-	}
-	type objection struct {
-		Text     string `json:"text"`
-		Blocking bool   `json:"blocking"`
-	}
-	say, findings, objections := cmp.Or(s.Say, "The script has nothing to say."), []Finding{}, []objection{}
-	for _, f := range s.Findings {
-		f.Severity, f.Side = cmp.Or(f.Severity, "medium"), cmp.Or(f.Side, "new")
-		findings = append(findings, f)
-	}
-	for i, text := range slices.Concat(s.Blockers, s.Nits) {
-		objections = append(objections, objection{text, i < len(s.Blockers)})
-	}
-	fields := map[string]any{"summary": say, "answer": say, "findings": findings, "refutations": s.Refutations}
-	if isVerdict(schema) {
-		fields = map[string]any{"findings": objections, "review_complete": true, "approved": len(objections) == 0}
-	}
-	maps.DeleteFunc(fields, func(name string, _ any) bool { return !gjson.GetBytes(schema, "properties."+name).Exists() })
-	document, _ := json.Marshal(fields) // strings and numbers always encode
-	return string(document)
-}
+var stagePattern = regexp.MustCompile(`(?m)^(?:This is task (\d+) of|Every task is committed)`)
 
-func isVerdict(schema json.RawMessage) bool {
-	return gjson.GetBytes(schema, "properties.review_complete").Exists()
+// forStage picks the part of the script for a stage of a delivery, as stagePattern has matched it.
+func (s Script) forStage(stage []string) Script {
+	if stage == nil {
+		return s
+	} else if stage[1] == "" && s.Final != nil {
+		return *s.Final
+	} else if n, _ := strconv.Atoi(stage[1]); n > 0 && n <= len(s.Tasks) {
+		return s.Tasks[n-1]
+	}
+	return s
 }

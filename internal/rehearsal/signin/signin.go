@@ -25,7 +25,10 @@ import (
 )
 
 // The one application that is registered with both.
-const ClientID, ClientSecret = "rehearsal", "rehearsal-client-secret"
+const (
+	ClientID     = "rehearsal"
+	ClientSecret = "rehearsal-client-secret"
+)
 
 // GitLabPath is where GitLab is, on GitHub's server.
 const GitLabPath = "/gitlab"

@@ -1,0 +1,118 @@
+// Package tasklist reads the task lists of Markdown, as GitHub shows them. It does no I/O.
+package tasklist
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	boxes "github.com/yuin/goldmark/extension/ast"
+	"github.com/yuin/goldmark/text"
+)
+
+// An Item is one line with a box.
+type Item struct {
+	// Text is its first paragraph, after those of the items that it is nested in.
+	Text string
+	Done bool
+
+	box    int // the offset of what is between the brackets
+	parent int // -1 for none
+}
+
+// A List is a document's items, in order.
+type List struct {
+	Items  []Item
+	source []byte
+}
+
+// Parse leaves out what is in code, in an HTML comment or in a quote.
+func Parse(markdown []byte) List {
+	l := List{source: markdown}
+	body := bytes.TrimPrefix(markdown, []byte("\uFEFF"))
+	var walk func(n ast.Node, parent int)
+	walk = func(n ast.Node, parent int) {
+		for child := n.FirstChild(); child != nil; child = child.NextSibling() {
+			if item, ok := read(child, body); ok && n.Kind() == ast.KindListItem {
+				if item.parent, item.box = parent, item.box+len(markdown)-len(body); parent >= 0 {
+					item.Text = strings.TrimRight(l.Items[parent].Text, ":.") + ": " + item.Text
+				}
+				parent, l.Items = len(l.Items), append(l.Items, item)
+			} else if child.Kind() == ast.KindList || child.Kind() == ast.KindListItem {
+				walk(child, parent)
+			}
+		}
+	}
+	walk(goldmark.New(goldmark.WithExtensions(extension.TaskList)).Parser().Parse(text.NewReader(body)), -1)
+	return l
+}
+
+func read(block ast.Node, source []byte) (Item, bool) {
+	box, ok := block.FirstChild().(*boxes.TaskCheckBox)
+	if !ok || block.Kind() == ast.KindHeading {
+		return Item{}, false
+	}
+	lines, start := block.Lines(), block.Lines().At(0).Start
+	var words []string
+	for i := range lines.Len() {
+		words = append(words, strings.Fields(string(source[max(start+3, lines.At(i).Start):lines.At(i).Stop]))...)
+	}
+	// GitHub draws no box without a space and some text after it.
+	return Item{Text: strings.Join(words, " "), Done: box.IsChecked, box: start + 1}, len(words) > 0 && source[start+3] <= ' '
+}
+
+// Open returns the places of the items that are to be done. An item with open
+// ones below it only groups them.
+func (l List) Open() (places []int) {
+	groups := map[int]bool{}
+	for _, item := range l.Items {
+		for above := item.parent; !item.Done && above >= 0 && !groups[above]; above = l.Items[above].parent {
+			groups[above] = true
+		}
+	}
+	for i, item := range l.Items {
+		if !item.Done && !groups[i] {
+			places = append(places, i)
+		}
+	}
+	return places
+}
+
+// Tick returns the list with an item done, and each group that it completes.
+func (l List) Tick(place int) List {
+	l = List{slices.Clone(l.Items), slices.Clone(l.source)}
+	for ; place >= 0 && (l.Items[place].Done || slices.Contains(l.Open(), place)); place = l.Items[place].parent {
+		if !l.Items[place].Done {
+			l.Items[place].Done, l.source[l.Items[place].box] = true, 'x'
+		}
+	}
+	return l
+}
+
+// After returns the list with the items ticked that another version of it has ticked.
+func (l List) After(other List) List {
+	done := map[string]int{}
+	for _, item := range other.Items {
+		if item.Done {
+			done[item.Text]++
+		}
+	}
+	for _, item := range l.Items {
+		if item.Done {
+			done[item.Text]--
+		}
+	}
+	for i := range l.Items {
+		if item := l.Items[i]; !item.Done && done[item.Text] > 0 {
+			done[item.Text]--
+			l = l.Tick(i)
+		}
+	}
+	return l
+}
+
+// Bytes is the document. Only its boxes ever change.
+func (l List) Bytes() []byte { return l.source }
