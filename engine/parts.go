@@ -320,4 +320,4 @@ func (p *parts) secrets(ctx context.Context) (secrets []string) {
 	return slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < 12 })
 }
 
-func (p *parts) room() error { return disk.NeedFree(p.config.StateDir, diskReserve) }
+func (p *parts) room() error { return disk.NeedFree(p.config.RecordsDir(), diskReserve) }

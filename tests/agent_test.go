@@ -43,7 +43,7 @@ func TestAgentFromNewFolderToAnsweredComment(t *testing.T) {
 	w.once()
 	w.expectJobs("published")
 	expect.Contains(t, w.modelRequests()[1].Said[1], `{"audience":"auditors"}`)
-	seen := string(w.job("1").Admissions[1].Input)
+	seen := gjson.GetBytes(w.job("1").Admissions[1].Input, "@ugly").Raw
 	expect.Contains(t, seen, `"output":{"files":["a.txt"]}`)
 	reply := w.Hub.Posts(w.Issue, w.Bot, hub.Comment)[0].Body
 	expect.Contains(t, reply, "A shop.")

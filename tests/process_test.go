@@ -21,7 +21,7 @@ import (
 )
 
 // patience only keeps a broken test from hanging. Nothing is timed by it.
-const patience = 25 * time.Second
+const patience = 2 * time.Minute
 
 // An output collects what a process prints, and can be waited on.
 type output struct {

@@ -4,6 +4,7 @@ package tests
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -116,11 +117,11 @@ func TestRunLeavesUncommittedChangesAlone(t *testing.T) {
 		expect.Equal(t, "jobs", l.states(), []string{"a1 published", "a2 published"})
 		expect.Equal(t, "usage", *decode[engine.UsageReport](t, l.run("usage", "--json")).Totals.Total, l.Model.Sent().Total())
 
-		l.play(model.Script{Run: []string{"tail -1 a.txt; touch a.txt || echo refused=$((1+1))"}, Say: "Because."})
+		l.play(model.Script{Run: []string{"tail -1 a.txt; echo four >>a.txt"}, Say: "Because."})
 		expect.Equal(t, "the answer", l.run("jobs", "resume", "a2", "/why?"), "Because.\n")
 		last := l.modelRequests()[len(l.modelRequests())-1]
-		expect.Contains(t, last.Results[len(last.Results)-1].Text+strings.Join(last.Said, ""), "Count on.", "/why?", "three\n", "refused=2")
-		expect.Equal(t, "the repository after a resume", l.fingerprint(), before)
+		expect.Contains(t, last.Results[len(last.Results)-1].Text+strings.Join(last.Said, ""), "Count on.", "/why?", "three\n")
+		expect.Equal(t, "the repository after a resume", l.fingerprint()+l.sh("git branch --list 'minion/*'"), before+"  "+fixed.Branch+"\n")
 	})
 }
 
@@ -210,10 +211,10 @@ func TestRunIsConnectedTo(t *testing.T) {
 			_, err := terminal.WriteString(keys)
 			expect.NoError(t, err)
 		}
-		connected.awaitOutput(&connected.stdout, "stands")
+		connected.awaitOutput(&connected.stdout, "described")
 		expect.NoError(t, pty.Setsize(terminal, &pty.Winsize{Rows: 40, Cols: 157}))
 		connected.awaitOutput(&connected.stdout, strings.Repeat(map[modelapi.Provider]string{modelapi.Codex: " ", modelapi.Claude: "─"}[p], 157))
-		press("\x1b[200~Why-so?\x1b[201~")
+		press("\x1b[200~" + model.FollowUp + " Why-so?\x1b[201~")
 		connected.awaitOutput(&connected.stdout, "Why-so?")
 		press("\r")
 		connected.awaitOutput(&connected.stdout, "Gladly-answered.")
@@ -227,5 +228,22 @@ func TestRunIsConnectedTo(t *testing.T) {
 		}()
 		expect.Contains(t, connected.wait(0).stdout.String(), "Job a2 used")
 		expect.Equal(t, "usage", *decode[engine.UsageReport](t, l.run("usage", "--json")).Totals.Total, l.Model.Sent().Total())
+	})
+}
+
+func TestRunBorrowsTheUsersLogin(t *testing.T) {
+	eachProvider(t, func(t *testing.T, p modelapi.Provider) {
+		w := newWorldWith(t, p)
+		s, l := w.subscribe(), w.laptop()
+		w.logIn("good").wait(0)
+		l.sh(fmt.Sprintf("mv %s/var/logins/%s ~/.%[2]s; echo PLANTED >~/.%[2]s/AGENTS.md", w.Dir, p))
+		s.change(func() { s.access = "expired" })
+		l.env = w.env
+		for range 2 { // the second needs the renewal of the first
+			expect.Contains(t, l.start("run", "review").wait(0).stderr.String(), "using your login")
+			l.sh("rm -r ~/.local/state/minion")
+		}
+		s.change(func() { expect.Equal(t, "a refresh token was reused", s.reused, false) })
+		expect.Lacks(t, w.read("model.jsonl"), "PLANTED")
 	})
 }

@@ -23,7 +23,7 @@ func TestEveryActionOnAWorkerThatHoldsNothing(t *testing.T) {
 	w := newWorld(t)
 	skill, err := filepath.Abs("../internal/rehearsal/standin/security-audit")
 	expect.NoError(t, err)
-	w.configure("", fmt.Sprintf("adversarial = \"claude\"\nalways_on_skills = []\ncommands = { review.skills = [], fix.skills = [], audit.skills = [], security-audit.skills = [%q] }", skill))
+	w.configure("", fmt.Sprintf("adversarial = \"claude\"\nalways_on_skills = []\ncommands = { review.skills = [], fix.skills = [], audit.skills = [], address.skills = [], deliver.skills = [], security-audit.skills = [%q] }", skill))
 	w.configure("[[repositories]]", `checks = [{ id = "more", command = ["grep", "more", "README.md"] }]`)
 	w.run("skills", "install")
 	l := w.useWorkers(60)
@@ -46,6 +46,8 @@ func TestEveryActionOnAWorkerThatHoldsNothing(t *testing.T) {
 		{w.Issue, "fix", edit},
 		{w.Issue, "audit", model.Script{}},
 		{w.Issue, "security-audit", model.Script{Run: []string{"sh /opt/minion/skills/*/security-audit/write-report.sh"}, Delegate: "Check it."}},
+		{w.Pull, "address\nSay more.", model.Script{Run: edit.Run, Tools: []model.ToolUse{use("read_thread", `{"number":1}`)}}},
+		{w.openList("- [ ] One\n- [ ] Two"), "deliver", edit},
 	} {
 		w.play(c.script)
 		w.Hub.Say(c.thread, w.Writer, "@minion-bot "+c.command)
@@ -53,7 +55,9 @@ func TestEveryActionOnAWorkerThatHoldsNothing(t *testing.T) {
 		w.run("jobs", "tail", fmt.Sprint(i+1))
 	}
 
-	w.expectJobs("published", "published", "published", "published")
+	w.expectJobs("published", "published", "published", "published", "published", "published")
+	expect.Contains(t, w.run("jobs", "tail", "5").stdout.String(), "looked up read_thread 1")
+	expect.Equal(t, "delivered commits", len(w.job("6").Result.Patch.Commits()), 2)
 	expect.Equal(t, "the worker", w.job("2").Worker, "builder")
 	expect.Contains(t, w.run("jobs", "tail", "1").stdout.String(), "unreachable", "cart.go")
 	expect.Contains(t, w.git(w.Fork, "show", w.job("2").Result.Patch.Commit+":README.md"), "more")

@@ -43,10 +43,12 @@ func ReplaceWith(path string, write func(io.Writer) error) error {
 // NeedFree fails if the disk of path has less than the given bytes free.
 func NeedFree(path string, bytes uint64) error {
 	usage, err := vfs.Default.GetDiskUsage(path)
-	if err == nil && usage.AvailBytes < bytes {
-		err = fmt.Errorf("the disk of %s has %d MiB free and jobs need %d; make room", path, usage.AvailBytes>>20, bytes>>20)
+	if err != nil {
+		return fmt.Errorf("measure the disk of %s: %w", path, err)
+	} else if usage.AvailBytes < bytes {
+		return fmt.Errorf("the disk of %s has %d MiB free and jobs need %d; make room", path, usage.AvailBytes>>20, bytes>>20)
 	}
-	return err
+	return nil
 }
 
 // exchangeInSteps leaves b missing for a moment, but never half there.

@@ -30,6 +30,7 @@ admin.administrators = [{ username = "a", password_hash_file = "hash" }]
 admin.github_oauth = { client_id = "a", client_secret = "hunter2" }
 admin.gitlab_oauth = { client_id = "a", client_secret = "hunter2" }
 admin.user_model_choices = { main = [{ model = "m" }], critic = [{ model = "m" }] }
+commands = { review.mcp_servers.docs = { command = ["a"], env.KEY = "hunter2" }, fix = {} }
 fleet = { command = ["a"], template = "b" }
 `+sampleTOML+`clean_reviews = 1
 setup.command = ["make"]
@@ -42,9 +43,9 @@ checks = [{ id = "test", command = ["make"] }]
 	}
 	expect.Lacks(t, shown.String(), "hunter2")
 	expect.Contains(t, shown.String(), `github.token="********" file `+place+":4\n", `codex.api_key="********" environment $CODEX_API_KEY`,
-		"max_runtime_minutes=240 default", `main_settings.effort="high" file `+place+":25\n", "repositories[1].id=9007199254740993 file")
+		"max_runtime_minutes=240 default", `main_settings.effort="high" file `+place+":26\n", "repositories[1].id=9007199254740993 file")
 
-	keys := "\n" + regexp.MustCompile(`\[\d+\]|\.review\b|_file\b`).ReplaceAllString(shown.String(), "")
+	keys := "\n" + regexp.MustCompile(`\[\d+\]|\.review\b|\.docs\b|\.fix\b|_file\b`).ReplaceAllString(shown.String(), "")
 	otherSpellings := []string{"state_path", "job_timeout_minutes", "reasoning_effort", ""}
 	var visit func(prefix string, section reflect.Type)
 	visit = func(prefix string, section reflect.Type) {

@@ -14,7 +14,7 @@ import (
 	"github.com/minion-appliance/minion/internal/store"
 )
 
-var actions = []string{"review", "fix", "audit", "security-audit"}
+var actions = []string{"review", "fix", "audit", "security-audit", "address", "deliver"}
 
 // crashAt runs one command with a critic, and cuts the power at the nth point.
 // It names that point, or returns "" if there are fewer.
@@ -34,6 +34,15 @@ func crashAt(t *testing.T, word string, n int, careless bool) (w *world, point s
 	w.cutsPower = func(string) bool { return false }
 	w.settle(t, time.Hour)
 	return w, point
+}
+
+// expectContinued asks for a delivery again, which must pay only for what is left: two calls a task, and the final review.
+func (w *world) expectContinued(t *testing.T, cut job.Job) {
+	t.Helper()
+	w.plan(w.now.Sub(epoch)+time.Second, func() { w.ask(w.listed[0], w.commands[0].post.Thread, w.writer, "deliver", hub.Comment) })
+	w.settle(t, time.Hour)
+	j := w.expectSound(t)[w.commands[1].key]
+	expect.Equal(t, "the second delivery", []any{j.State(), len(j.Calls)}, []any{job.Published, 2*(2-len(cut.Delivered)) + 1})
 }
 
 func TestPowerCutAtEveryStep(t *testing.T) {
@@ -56,6 +65,9 @@ func TestPowerCutAtEveryStep(t *testing.T) {
 				case state == job.Unconfirmed && results == 0 && !strings.HasPrefix(point, "after POST") && point != "after the push":
 				default:
 					t.Errorf("a cut %s (point %d) leaves the job %s", point, n, j.Outcome)
+				}
+				if word == "deliver" && j.State() != job.Published {
+					w.expectContinued(t, j)
 				}
 				outcomes[j.State()]++
 				points[regexp.MustCompile(`/.*/`).ReplaceAllString(point, "")] = true

@@ -43,13 +43,13 @@ func (w *world) thread(r *hub.Repository, pull bool, author *hub.User, body stri
 // ask posts a command, in a new thread unless one is given.
 func (w *world) ask(r *hub.Repository, thread *hub.Thread, author *hub.User, word string, kind hub.Kind) *command {
 	c := &command{name: fmt.Sprint("command-", len(w.commands)), at: w.clock(), lapsed: -1}
-	body, pull := fmt.Sprintf("@minion-bot %s\n%s", word, c.name), kind != hub.IssueBody && (kind != hub.Comment || word == "review")
+	body, pull := fmt.Sprintf("@minion-bot %s\n%s", word, c.name), kind != hub.IssueBody && (kind != hub.Comment || word == "review" || word == "address")
 	if kind == hub.IssueBody || kind == hub.PullBody {
 		c.post = w.thread(r, pull, author, body).Description
 	} else {
 		post := hub.Post{Kind: kind, Thread: thread, Author: author, Body: body}
 		if thread == nil {
-			post.Thread = w.thread(r, pull, w.owner, "")
+			post.Thread = w.thread(r, pull, w.owner, "- [ ] One\n- [ ] Two")
 		}
 		if kind == hub.LineComment {
 			post.Review = w.hub.Add(hub.Post{Kind: hub.Review, Thread: post.Thread, Author: author})
@@ -100,6 +100,33 @@ func (w *world) watchWrite(text string) {
 	}
 }
 
+// watchPush holds each commit against what the executors have seen. Only a delivery, which has several, must have a critic.
+func (w *world) watchPush(patch job.Patch) {
+	for _, c := range patch.Commits() {
+		proven := false
+		w.locked(func() {
+			proven = w.seen["checked "+c.Commit] && (w.seen["reviewed "+c.Commit] || len(patch.Before) == 0)
+		})
+		if !proven {
+			w.violate("%s was pushed without its checks or its review", c.Commit)
+		}
+	}
+}
+
+// auditDeliveries looks for a task that one job had finished, and a later one worked on.
+func (w *world) auditDeliveries(jobs map[string]job.Job) {
+	for _, first := range w.commands {
+		for _, second := range w.commands {
+			before, after := jobs[first.key], jobs[second.key]
+			for task := range before.Delivered {
+				if first.post.Thread == second.post.Thread && before.ID < after.ID && w.seen[fmt.Sprint("worked on ", second.name, "/", task+1)] {
+					w.violate("%s paid for task %d, which %s had finished", second.name, task+1, first.name)
+				}
+			}
+		}
+	}
+}
+
 // idle reports whether people are done, every eligible command has a job, and every job is settled.
 func (w *world) idle(s *Service) bool {
 	if open, _ := s.Journal.Askers(); len(w.plans) > 0 || open > 0 || len(s.Journal.Open()) > 0 {
@@ -140,6 +167,7 @@ func (w *world) audit(t *testing.T) map[string]job.Job {
 			jobs[state.Request.Key()] = state
 		}
 	})
+	w.auditDeliveries(jobs)
 	for _, counts := range []map[string]int{w.paid, w.pushes} {
 		for what, times := range counts {
 			if times > 1 {

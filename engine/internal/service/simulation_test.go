@@ -57,8 +57,8 @@ func (w *world) planPeople(dice *rand.Rand) {
 	change := func(f func()) { sometime(func() { w.hub.Change(f) }) }
 	for range 2 + dice.IntN(5) {
 		r, author := pick(dice, w.listed...), pick(dice, w.writer, w.writer, colleague, colleague, member, reader, stranger)
-		word, kind := pick(dice, "review", "review", "fix", "audit"), pick(dice, hub.Comment, hub.Comment, hub.IssueBody, hub.PullBody, hub.Review, hub.LineComment)
-		if onPull := kind != hub.Comment && kind != hub.IssueBody; dice.IntN(8) > 0 && ((word == "fix" && onPull) || (word == "review" && kind == hub.IssueBody)) {
+		word, kind := pick(dice, "review", "review", "fix", "audit", "address", "deliver"), pick(dice, hub.Comment, hub.Comment, hub.IssueBody, hub.PullBody, hub.Review, hub.LineComment)
+		if onPull := kind != hub.Comment && kind != hub.IssueBody; dice.IntN(8) > 0 && (word == "deliver" || (word == "fix" && onPull) || ((word == "review" || word == "address") && kind == hub.IssueBody)) {
 			kind = hub.Comment // most commands fit their thread
 		}
 		at, fate, after, reuse := time.Second+upTo(dice, busy), dice.IntN(8), upTo(dice, 2*time.Minute), dice.IntN(3) == 0
@@ -70,6 +70,9 @@ func (w *world) planPeople(dice *rand.Rand) {
 			}
 			c = w.ask(r, thread, author, word, kind)
 		})
+		if word == "deliver" && kind == hub.Comment {
+			w.plan(at+upTo(dice, busy), func() { w.ask(r, c.post.Thread, w.writer, word, kind) })
+		}
 		w.plan(at+after, func() {
 			switch {
 			case fate == 0:
@@ -123,7 +126,7 @@ func TestSimulation(t *testing.T) {
 	t.Cleanup(func() {
 		t.Logf("%d seeds: %v", ran, outcomes)
 		if ran >= 300 && !t.Failed() { // worlds in which nothing goes wrong would prove nothing
-			for _, reason := range []job.Reason{job.Posted, job.CallLost, job.CallFailed, job.WriteUnknown, job.Ineligible, job.WrongThread, job.OutOfTime} {
+			for _, reason := range []job.Reason{job.Posted, job.CallLost, job.CallFailed, job.WriteUnknown, job.Ineligible, job.WrongThread, job.OutOfTime, job.UnderWay} {
 				expect.Equal(t, "some job ended as "+string(reason), outcomes[reason] > 0, true)
 			}
 		}

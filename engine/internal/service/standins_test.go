@@ -2,6 +2,7 @@ package service
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"net/http/httptrace"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -185,6 +187,7 @@ func (s sources) Stage(_ context.Context, to request.Repository, _ string, _ req
 		}
 		if time.Sleep(upTo(dice, time.Second)); m != neverArrives && m != failsFirst {
 			s.watchWrite(branch)
+			s.watchPush(patch)
 			s.locked(func() { s.pushes[branch]++ })
 			s.hub.Change(func() {
 				for r, fork := range s.forks {
@@ -233,21 +236,30 @@ func (p provider) RoundTrip(r *http.Request) (*http.Response, error) {
 // workshop is an executor whose CLI asks the broker once, and gives a valid answer.
 type workshop struct{ *world }
 
-func (workshop) Open(context.Context, *source.Change, bool) (executor.Workspace, error) {
-	return &workspace{}, nil
+func (w workshop) Open(context.Context, *source.Change, bool) (executor.Workspace, error) {
+	return &workspace{world: w.world}, nil
 }
 
 type workspace struct {
 	executor.Workspace // what no job here uses
+	world              *world
 	command            string
 	answered           int
+	commits            int // below the checkout
 }
 
-var commandName = regexp.MustCompile(`command-\d+`)
+var commandName, taskNumber = regexp.MustCompile(`command-\d+`), regexp.MustCompile(`This is task (\d+)`)
+
+func (w *workspace) see(what ...any) {
+	w.world.locked(func() { w.world.seen[fmt.Sprint(what...)] = true })
+}
 
 func (w *workspace) Call(ctx context.Context, call executor.Call) (agent.Outcome, error) {
 	if names := commandName.FindAllString(call.Prompt, -1); w.command == "" {
-		w.command = names[len(names)-1] // the notes come after the description, which may be another command
+		w.command = slices.MaxFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }) // any other is an earlier one, in the thread
+	}
+	if task := taskNumber.FindStringSubmatch(call.Prompt); task != nil {
+		w.see("worked on ", w.command, "/", task[1])
 	}
 	r, recorded := httptest.NewRequest(http.MethodPost, "/v1/responses", strings.NewReader(`{"model":"m","store":false}`)), httptest.NewRecorder()
 	r.Header.Set(callHeader, fmt.Sprint(w.command, "/", w.answered))
@@ -256,9 +268,14 @@ func (w *workspace) Call(ctx context.Context, call executor.Call) (agent.Outcome
 	} else if recorded.Code != http.StatusOK {
 		return agent.Outcome{Failure: fmt.Sprint("status ", recorded.Code)}, nil
 	}
-	w.answered++
+	if w.answered++; call.Candidate != nil {
+		w.see("reviewed ", call.Candidate.Commit)
+	}
 	var fields []string
-	for name, value := range map[string]string{"summary": `"Fine."`, "answer": `"Fine."`, "findings": "[]", "refutations": `""`, "review_complete": "true", "approved": "true"} {
+	for name, value := range map[string]string{
+		"summary": `"Fine."`, "answer": `"Fine."`, "findings": "[]", "refutations": `""`, "review_complete": "true", "approved": "true",
+		"question": `""`, "earlier": "[]", "threads": "[]",
+	} {
 		if gjson.GetBytes(call.Schema, "properties."+name).Exists() {
 			fields = append(fields, fmt.Sprintf("%q:%s", name, value))
 		}
@@ -266,8 +283,24 @@ func (w *workspace) Call(ctx context.Context, call executor.Call) (agent.Outcome
 	return agent.Outcome{Answer: []byte("{" + strings.Join(fields, ",") + "}")}, nil
 }
 
-func (*workspace) Collect(context.Context, job.FixTerms) ([]job.File, error) {
-	return []job.File{{Path: []byte("new"), Mode: git.Regular, Data: []byte("text")}}, nil
+func (w *workspace) Advance(_ context.Context, patch *job.Patch) error {
+	w.commits = len(patch.Commits())
+	return nil
+}
+
+func (w *workspace) Collect(context.Context, job.FixTerms) ([]job.File, error) {
+	return []job.File{{Path: fmt.Append(nil, "new", w.commits), Mode: git.Regular, Data: []byte(strings.ToUpper(w.command))}}, nil
+}
+
+func (*workspace) HasProgram(context.Context, string) error { return nil }
+
+func (w *workspace) Check(_ context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error) {
+	w.see("checked ", candidate.Commit)
+	return job.CheckResult{ID: check.ID}, nil
+}
+
+func (*workspace) Transcript(context.Context, string) (job.Transcript, error) {
+	return job.Transcript{}, errors.ErrUnsupported
 }
 
 func (*workspace) Report(context.Context) (job.Report, error) {

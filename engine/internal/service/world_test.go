@@ -122,6 +122,8 @@ type world struct {
 	commands   []*command
 	paid       map[string]int
 	pushes     map[string]int
+	// seen holds what was "checked COMMIT", "reviewed COMMIT" and "worked on COMMAND/TASK".
+	seen map[string]bool
 	// costly holds the times of the requests that count against the rate limit.
 	costly  []time.Time
 	refused int // by a rate limit
@@ -135,7 +137,7 @@ type plan struct {
 func newWorld(seed uint64, repositories int) *world {
 	w := &world{
 		seed: seed, hub: hub.New("https://github.test", ""), now: epoch, forks: map[*hub.Repository]*hub.Repository{},
-		rolls: map[string]int{}, paid: map[string]int{}, pushes: map[string]int{}, cutsPower: func(string) bool { return false },
+		rolls: map[string]int{}, paid: map[string]int{}, pushes: map[string]int{}, seen: map[string]bool{}, cutsPower: func(string) bool { return false },
 	}
 	w.disk = &disk{MemFS: vfs.NewStrictMem(), reach: w.reach}
 	w.bot, w.owner, w.writer = w.hub.AddUser(5, "minion-bot"), w.hub.AddUser(77, "acme"), w.hub.AddUser(7, "writer")
@@ -161,10 +163,11 @@ func (w *world) config(t *testing.T) *config.Config {
 bot_login = "minion-bot"
 state_dir = %q
 start_at = %s
-commands = { review = {}, fix = {}, audit = {}, security-audit = { skills = [%q] } }
+commands = { review = {}, fix = {}, audit = {}, address = {}, deliver = {}, security-audit = { skills = [%q] } }
 `, w.settings, stateDir, epoch.Format(time.RFC3339), auditSkill())
 	for _, r := range w.listed {
-		fmt.Fprintf(&text, "[[repositories]]\nname = \"%s/r%d%s\"\nid = %[2]d\nowner_id = %[4]d\nactions = [\"review\", \"fix\", \"audit\", \"security-audit\"]\n", r.Owner.Login, r.ID, w.misspelt, r.Owner.ID)
+		fmt.Fprintf(&text, "[[repositories]]\nname = \"%s/r%d%s\"\nid = %[2]d\nowner_id = %[4]d\nactions = [\"review\", \"fix\", \"audit\", \"security-audit\", \"address\", \"deliver\"]\n"+
+			"checks = [{ id = \"test\", command = [\"true\"] }]\n", r.Owner.Login, r.ID, w.misspelt, r.Owner.ID)
 	}
 	c, err := config.Parse("/minion.toml", []byte(text.String()))
 	expect.NoError(t, err)

@@ -159,7 +159,7 @@ func (r *run) followUp(ctx context.Context) (job.Result, error) {
 		}
 	}
 	var p prompt
-	p.say("Your task is over, and the operator has a further message. The checkout is read-only, and has any change of yours as HEAD. " +
+	p.say("Your task is over, and the operator has a further message. The checkout has any change of yours as HEAD, and further edits are not kept. " +
 		"Answer in the given schema; only the operator reads that.")
 	p.say("%s", text.Visible(r.Request.Notes))
 	answer, err := r.bench.Ask(ctx, Question{Role: job.Main, Resume: true, Prompt: p.String(), Schema: proseForm().source})

@@ -125,7 +125,7 @@ func Run(ctx context.Context, j job.Job, brief Brief, change *source.Change, ben
 	switch {
 	case err != nil:
 		return job.Result{}, err
-	case j.Local != nil && j.Local.Follows != "":
+	case j.IsSequel():
 		return r.followUp(ctx)
 	case j.Delivery != nil:
 		return r.deliver(ctx)

@@ -3,6 +3,8 @@ package task
 import (
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -71,5 +73,14 @@ func TestOnlyLinesWithinOneHunkAreAnchored(t *testing.T) {
 		findings := []job.Finding{{Place: place}}
 		anchor(findings, files, hunks)
 		expect.Equal(t, place.String(), findings[0].Anchored, want)
+	}
+}
+
+func TestIgnoredPaths(t *testing.T) {
+	for pattern, want := range map[string]string{
+		"*.lock": "a.lock sub/b.lock", "/*.lock": "a.lock", "sub": "sub/b.lock sub/gen/c.go", "gen/": "sub/gen/c.go", "gen": "gen sub/gen/c.go", "sub/**/*.go": "sub/gen/c.go",
+	} {
+		paths := slices.DeleteFunc(strings.Fields("a.lock gen sub/b.lock sub/gen/c.go"), func(path string) bool { return !isIgnored(job.ReviewTerms{IgnorePaths: []string{pattern}}, path) })
+		expect.Equal(t, pattern, strings.Join(paths, " "), want)
 	}
 }

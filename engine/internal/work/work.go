@@ -85,7 +85,7 @@ func (r *Runner) Run(ctx context.Context, j job.Job, brief task.Brief, repositor
 }
 
 func (r *Runner) run(ctx context.Context, j job.Job, brief task.Brief, change *source.Change, place executor.Executor) error {
-	workspace, err := place.Open(ctx, change, j.Fix != nil)
+	workspace, err := place.Open(ctx, change, j.Fix != nil || j.IsSequel()) // Codex resumes with the rights that it had
 	if err != nil {
 		return err
 	}

@@ -135,8 +135,8 @@ var (
 	roundPattern    = regexp.MustCompile(`(?m)^This is round (\d+)`)
 )
 
-// followUp begins a message to a job that has ended.
-const followUp = "Your task is over, and the operator has a further message."
+// FollowUp begins a message to a job that has ended.
+const FollowUp = "Your task is over, and the operator has a further message."
 
 func (c conversation) callPrefix() string { return fmt.Sprintf("run_%d_", c.round) }
 
@@ -171,7 +171,7 @@ func (m *Model) follow(session string, request modelapi.Request) (conversation, 
 	if stated := roundPattern.FindAllStringSubmatch(said, -1); stated != nil {
 		round, _ = strconv.Atoi(stated[len(stated)-1][1])
 	}
-	if n := strings.Count(said, followUp); n > 0 {
+	if n := strings.Count(said, FollowUp); n > 0 {
 		round = 100 + n
 	}
 	if c == nil || session == "" || round > c.round {
