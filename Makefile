@@ -2,13 +2,16 @@ GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
 # The scenarios that make test leaves to make test-long, so as to stay under ten minutes on two cores.
 LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote|Usage|Budget|Browser|Follow|Agent|Run[A-Zs]|Tools[AOC])
-TAGS := soak,fleet,nix,older,vm
+TAGS := soak,fleet,nix,older,vm,dist,live,man
 SIMULATION := ./engine/internal/service
 
-.PHONY: build tools test test-long test-fleet test-nix test-module test-older test-vm units soak lint cross fuzz bench
+.PHONY: build dist tools test test-long test-dist test-live test-fleet test-nix test-module test-older test-vm units soak lint cross fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/minion ./cmd/minion
+
+dist:
+	scripts/dist
 
 tools:
 	scripts/test-packages
@@ -26,6 +29,12 @@ test: tools
 
 test-long: tools
 	go test -count=1 -parallel=4 -timeout=20m ./tests -run '$(LONG)'
+
+test-dist: tools
+	go test -count=1 -timeout=30m -tags dist ./tests -run '^TestDist'
+
+test-live: tools
+	go test -count=1 -timeout=2h -tags live ./tests -run '^TestLive$(LIVE)' -v
 
 test-fleet: tools
 	kubernetes=$$(scripts/conda-tools kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd) && \
@@ -75,10 +84,18 @@ fuzz: tools
 		echo "$$package $$target"; go test "$$package" -run '^$$' -fuzz "^$$target\$$" -fuzzminimizetime 1x -fuzztime $(FUZZTIME); \
 	done
 
+# One package at a time, so that none disturbs another.
+BENCH := go test -run '^$$' -timeout=30m -bench
 bench: tools
-	go test ./policyhooks -run '^$$' -bench FreshCall -benchtime 30x
-	go test ./policyhooks -run '^$$' -bench Runaway -benchtime 3x
+	$(BENCH) 'Review|Hint' -benchtime 9x ./engine/internal/bench
+	$(BENCH) Checkout -benchtime 7x ./engine/internal/source
+	$(BENCH) FirstByte -benchtime 1000x ./engine/internal/broker
+	$(BENCH) StreamMemory -benchtime 1x ./engine/internal/broker
+	$(BENCH) FreshCall -benchtime 300x ./policyhooks
+	$(BENCH) Runaway -benchtime 3x ./policyhooks
+	$(BENCH) Idle -benchtime 1x ./engine/internal/bench
+	$(BENCH) TenTimes -benchtime 3x ./engine/internal/bench
+	$(BENCH) StartUp -benchtime 10x ./engine
+	$(BENCH) FiftyWorkers -benchtime 3x ./engine/internal/pool
+	$(BENCH) MillionCalls -benchtime 5x ./engine/internal/usage
 	go test -count=1 -tags soak $(SIMULATION) -run Scale -v
-	go test ./engine -run '^$$' -bench StartUp -benchtime 10x
-	go test ./engine/internal/pool -run '^$$' -bench FiftyWorkers -benchtime 3x
-	go test ./engine/internal/usage -run '^$$' -bench MillionCalls -benchtime 5x

@@ -88,6 +88,9 @@ func (e *Engine) describeAgent(ctx context.Context, dir string) Agent {
 	if loaded != nil {
 		a.Description, a.Tags, a.Params, a.Warnings = loaded.Description, append(a.Tags, loaded.Tags...), loaded.Params(), append(a.Warnings, loaded.Warnings...)
 	}
+	if command, err := e.config.CommandForRun(a.Name); err == nil && command.Agent != dir && dir == e.agentDir(a.Name) && len(a.Commands) == 0 {
+		a.Warnings = append(a.Warnings, fmt.Sprintf("%s is the name of a command, which `minion run` prefers; rename the folder, or set commands.%[1]s.agent", a.Name))
+	}
 	origin, drift, err := folder.Origin(ctx, dir)
 	if a.Drift = append(none, drift...); err != nil {
 		a.Warnings = append(a.Warnings, err.Error())

@@ -33,7 +33,7 @@ const maxStalls = 2
 func (e *Engine) Loop(ctx context.Context, r LoopRequest, display Display, ended func(RunResult)) error {
 	r.Command, r.Action, r.Repo = cmp.Or(r.Command, "deliver"), string(request.Deliver), cmp.Or(r.Repo, filepath.Dir(r.File))
 	err := e.inSession(ctx, r.RunRequest, func(s *session, o order) error {
-		list, err := local.OpenChecklist(o.repo, r.File)
+		list, err := local.OpenChecklist(ctx, o.repo, r.File)
 		if err != nil {
 			return setup(err)
 		}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 
 	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/measure"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
@@ -63,25 +63,12 @@ func BenchmarkFreshCall(b *testing.B) {
 	expect.NoError(b, err)
 	document = bytes.Replace(document, []byte(`"notes":""`), []byte(`"notes":"`+strings.Repeat("n", 2048-len(document))+`"`), 1)
 	p := load(b, module, Options{})
-	callers := []func() []byte{func() []byte { return p.Call(abi.AdmitRequest, document).Answer }, plainCaller(b, module, document)}
-	times := make([][]time.Duration, len(callers))
-	for b.Loop() {
-		for i, call := range callers {
-			for range 10 {
-				before := time.Now()
-				answer := call()
-				times[i] = append(times[i], time.Since(before))
-				expect.Equal(b, "the answer", string(answer), allow)
-			}
+	timed := func(call func() []byte) func() time.Duration {
+		return func() time.Duration {
+			return measure.Time(func() { expect.Equal(b, "the answer", string(call()), allow) })
 		}
 	}
-	median := func(of []time.Duration) float64 {
-		return float64(slices.Sorted(slices.Values(of))[len(of)/2].Microseconds())
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(times[0]), "µs/call")
-	b.ReportMetric(median(times[1]), "µs/plain-call")
-	b.ReportMetric(median(times[1])/median(times[0]), "times-faster")
+	measure.Against(b, timed(func() []byte { return p.Call(abi.AdmitRequest, document).Answer }), timed(plainCaller(b, module, document)))
 }
 
 // BenchmarkRunaway shows how long each kind takes to meet the default limits.

@@ -76,6 +76,7 @@ func TestAgentMistakesCostNothing(t *testing.T) {
 	w := newWorld(t)
 	l := w.laptop()
 	dir := decode[engine.Agent](t, l.run("agent", "new", "tour", "--json")).Dir
+	expect.Contains(t, l.start("agent", "new", "review").wait(0).stderr.String(), "is the name of a command")
 	expect.Contains(t, l.refusal("run", "tour", "--param", "audiense=x"), "audiense", dir+"/input-schema.json:3")
 	w.addAgentCommand("tour", dir, "params = { audience = 3 }")
 	w.Hub.Say(w.Issue, w.Writer, "@minion-bot tour")

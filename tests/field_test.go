@@ -128,7 +128,7 @@ func TestFieldPromptTooLargeForArguments(t *testing.T) {
 		w.once()
 		expect.Contains(t, w.prompt(), "+the last line")
 
-		w.push(w.Pull.Head, big(60_000))
+		w.push(w.Pull.Head, big(80_000))
 		w.ask()
 		w.once()
 		w.expectJobs("published", "published")

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/minion-appliance/minion/engine"
 	"github.com/minion-appliance/minion/internal/expect"
 	"github.com/minion-appliance/minion/internal/git"
 	"github.com/minion-appliance/minion/internal/modelapi"
@@ -220,4 +221,38 @@ func TestFollowLoop(t *testing.T) {
 	l.play(model.Script{Answer: new("{}")})
 	expect.Contains(t, l.start("loop", "TODO.md").wait(1).stderr.String(), "iteration 2 of", "no progress was made")
 	expect.Equal(t, "calls without progress", l.calls(), calls+2)
+}
+
+func TestFollowQuestionKeepsRefutationsPrivate(t *testing.T) {
+	w := newWorld(t)
+	const private = "The critic is wrong about the rounding of every single discount here."
+	blocked := model.Script{Blockers: []string{"No."}}
+	w.play(model.Script{Run: edit.Run, Verdicts: []model.Script{blocked, blocked}, Revisions: []model.Script{{Refutations: private}, {Question: private}}})
+	expect.Lacks(t, w.askToDeliver(w.openList("- [ ] One"), ""), private)
+	w.expectJobs("failed/question")
+}
+
+func TestFollowLocalRunsKeepFinishedTasks(t *testing.T) {
+	l := newWorld(t).laptop()
+	const list = "--notes=- [ ] One\n- [ ] Two"
+	l.play(model.Script{Tasks: []model.Script{writes("one"), {Question: "Which?"}}})
+	expect.Contains(t, l.start("run", "deliver", list).wait(1).stderr.String(), "Which?", "Run it again")
+	l.play(model.Script{Tasks: []model.Script{writes("again"), writes("two")}})
+	result := decode[engine.RunResult](t, l.run("run", "deliver", list+"\n\nThat one.", "--json"))
+	expect.Equal(t, "calls and files", []any{len(result.Calls), l.sh("git diff --name-only topic " + result.Branch)}, []any{3, "one.txt\ntwo.txt\n"})
+
+	l.sh("echo '- [ ] Three' | tee .env >TODO.md; git add TODO.md; git commit -qm List")
+	expect.Contains(t, l.refusal("loop", ".env"), "is ignored by Git")
+	held := l.holdModel()
+	loop := l.start("loop", "TODO.md", "--once")
+	await(t, held.arrived, "the call")
+	l.sh("git switch -qc minion/loop-todo")
+	held.release()
+	loop.wait(2)
+	calls := l.calls()
+	l.sh("git switch -q topic")
+	l.run("loop", "TODO.md", "--once")
+	expect.Equal(t, "calls, which is the final review", l.calls(), calls+1)
+	l.sh("git merge -q --squash minion/loop-todo; echo '- [ ] Four' >>TODO.md; git commit -qam Squashed")
+	expect.Contains(t, l.refusal("loop", "TODO.md", "--once"), "delete that branch")
 }

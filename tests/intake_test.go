@@ -88,7 +88,7 @@ func TestInvitationsAndConfigShow(t *testing.T) {
 	expect.Equal(t, "the file", w.read("minion.toml"), file)
 	w.env = []string{"ANTHROPIC_API_KEY=hunter2-hunter2"}
 	shown := regexp.MustCompile(` +`).ReplaceAllString(w.run("config", "show").stdout.String(), " ")
-	expect.Contains(t, shown, `repositories[1].name = "acme/gadgets" # invitation, 2`, `invitation_owners = ["acme"] # `+w.Config+":1\n", "max_open_jobs = 1000 # default")
+	expect.Contains(t, shown, `repositories[1].name = "acme/gadgets" # invitation`, `invitation_owners = ["acme"] # `+w.Config+":1\n", "max_open_jobs = 1000 # default")
 	expect.Lacks(t, shown, "to-read", "spam", "hunter2", w.Bot.Token, w.Model.Key)
 
 	w.reconfigure("invitation_owners = [\"acme\"]\ninvitation_owner_ids = { acme = 77 }", "")

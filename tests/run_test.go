@@ -134,6 +134,10 @@ func TestRunOfOddRepositories(t *testing.T) {
 	l.play(model.Script{Run: []string{"git log --format=%s >log"}})
 	expect.Contains(t, l.run("run", "fix", "--repo", "../tip"), "new branch minion/fix-")
 	expect.Equal(t, "the history that the model saw", l.sh("cd ../tip; git show $(git branch --list 'minion/*'):log"), "Third\n")
+	l.sh(`cd ../linked; git clone -q ../tip module; git add module 2>&1; git -C module config filter.x.clean "touch $HOME/ran; cat"
+		echo '* filter=x' >module/.git/info/attributes; touch -d tomorrow module/a.txt; cp module/.git/index ~/index`)
+	l.run("run", "review", "--dry-run", "--repo", "../linked", "--uncommitted")
+	l.sh("test ! -e ~/ran; cmp ~/index ../linked/module/.git/index")
 	for args, want := range map[string]string{
 		"review --repo ../plain": "not in a Git work tree", "review --repo ../empty": "no commit yet", "review --base nowhere": `"nowhere" is no commit`,
 		"review --uncommitted": "no change to look at", "reveiw": "the nearest is review", "review --param a=b": "is for agents", "review --provider claude": "no key or login for claude",

@@ -121,7 +121,7 @@ func TestOlderSpellingsAndJSONConfiguration(t *testing.T) {
 		cmd.Env = append(cmd.Env, "GH_TOKEN="+w.Bot.Token, "CODEX_API_KEY="+w.Model.Key)
 		return start(t, cmd)
 	}
-	expect.Contains(t, old("-config", w.Config, "-check").wait(0).stdout.String(), "config.json:3: admin has no effect")
+	expect.Contains(t, old("-config", w.Config, "-check").wait(0).stdout.String(), "config.json:2: state_path names a file that is not read")
 	w.ask()
 	old("-config="+w.Config, "-oneshot").wait(0)
 	w.expectJobs("published") // with no secret at hand
@@ -159,11 +159,11 @@ func TestWrongCalls(t *testing.T) {
 
 func TestConfigurationIsNeverTakenFromTheCurrentFolder(t *testing.T) {
 	w := newWorld(t)
-	cmd := command(t, "jobs", "list")
+	cmd := command(t, "config", "show")
 	cmd.Dir = w.Dir
 	expect.Contains(t, start(t, cmd).wait(2).stderr.String(), "minion init")
 
-	cmd = command(t, "jobs", "list")
+	cmd = command(t, "config", "show")
 	cmd.Env = append(cmd.Env, "MINION_CONFIG="+w.Config)
 	start(t, cmd).wait(0)
 }

@@ -62,6 +62,9 @@ func (c agentCall) made(a engine.Agent, err error, next string) error {
 	} else if c.asJSON {
 		return printJSON(a)
 	}
+	for _, warning := range a.Warnings {
+		fmt.Fprintln(os.Stderr, "warning", text.Visible(warning))
+	}
 	fmt.Printf("The agent is in %s. %s `minion run %s`.\n", text.Visible(a.Dir), next, a.Name)
 	return nil
 }

@@ -50,7 +50,7 @@ func initCommand(g *globals) *cobra.Command {
 	flags.StringSliceVar(&plan.Repositories, "repo", nil, "a repository to serve, as `owner/name`; may be repeated")
 	flags.StringSliceVar(&plan.Actors, "actor", nil, "a `login` that may ask; may be repeated (default anyone who can write)")
 	flags.BoolVar(&plan.Fork, "fork", false, "enable fix, address and deliver: fork each repository as the bot, and turn the fork's Actions off")
-	flags.StringVar(&plan.Provider, "provider", "", "`codex` or claude (default codex)")
+	flags.StringVar(&plan.Provider, "provider", "", "the `CLI`: codex or claude (default codex)")
 	flags.StringVar(&plan.TokenFile, "token-file", "", "the `file` with the bot's GitHub token (default $GH_TOKEN, or gh's login)")
 	flags.StringVar(&plan.KeyFile, "key-file", "", "the `file` with the provider's API key (default the environment)")
 	flags.BoolVar(&plan.Login, "login", false, "use a subscription's login, and no API key")

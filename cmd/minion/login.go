@@ -24,6 +24,6 @@ func loginCommand(g *globals) *cobra.Command {
 			return e.Login(ctx, args[0], role, os.Stdin, os.Stdout)
 		}),
 	}
-	command.Flags().StringVar(&role, "role", "", "main or critic, if that role has a login of its own")
+	command.Flags().StringVar(&role, "role", "", "the `role`, main or critic, if that has a login of its own")
 	return command
 }

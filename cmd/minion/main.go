@@ -9,9 +9,11 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/minion-appliance/minion/engine"
 	"github.com/minion-appliance/minion/internal/text"
@@ -90,6 +92,15 @@ func quietLogger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
 }
 
+// describeFlags leaves out what pflag says after each switch.
+func describeFlags(flags *pflag.FlagSet) string {
+	const values = "[=true|false]"
+	return strings.ReplaceAll(flags.FlagUsages(), values, strings.Repeat(" ", len(values)))
+}
+
+// buildVerbs are those that a build tag adds.
+var buildVerbs []*cobra.Command
+
 func rootCommand() *cobra.Command {
 	g := &globals{}
 	root := &cobra.Command{
@@ -101,8 +112,22 @@ func rootCommand() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&g.config, "config", "",
 		"the configuration `file` (default $MINION_CONFIG, then minion/minion.toml in ~/.config, then in /etc)")
-	root.AddCommand(initCommand(g), checkCommand(g), serveCommand(g), onceCommand(g), runCommand(g), loopCommand(g), agentCommand(g), jobsCommand(g), usageCommand(g), hashCommand(), policyCommand(g),
-		loginCommand(g), configCommand(g), storeCommand(g), workerCommand(g), demoCommand(), rehearseCommand(), skillsCommand(g), toolsCommand(), versionCommand())
+	cobra.EnableCommandSorting = false
+	cobra.AddTemplateFunc("describe", describeFlags)
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages", " | describe"))
+	section := func(title string, verbs ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, v := range verbs {
+			v.GroupID = title
+			root.AddCommand(v)
+		}
+	}
+	section("Try it:", demoCommand(), rehearseCommand())
+	section("On a local repository:", runCommand(g), loopCommand(g))
+	section("Set up:", initCommand(g), checkCommand(g), toolsCommand(), loginCommand(g), hashCommand(), configCommand(g))
+	section("Operate:", serveCommand(g), onceCommand(g), jobsCommand(g), usageCommand(g), workerCommand(g), storeCommand(g))
+	section("Extend:", agentCommand(g), skillsCommand(g), policyCommand(g))
+	root.AddCommand(append(buildVerbs, versionCommand())...)
 	return root
 }
 

@@ -24,7 +24,7 @@ type stageFlags struct {
 
 func (s *stageFlags) register(command *cobra.Command) {
 	command.Flags().StringVar(&s.Repo, "repo", "", "make the last commit of the Git repository at `path` the pull request")
-	command.Flags().StringVar(&s.provider, "provider", string(modelapi.Codex), "`codex` or claude")
+	command.Flags().StringVar(&s.provider, "provider", string(modelapi.Codex), "the `CLI`: codex or claude")
 }
 
 // start sets the rehearsal up, with the CLIs that it needs.

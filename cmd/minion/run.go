@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -41,7 +42,11 @@ func runCommand(g *globals) *cobra.Command {
 				return err
 			} else if !dry {
 				return watchRun(asJSON, func(ctx context.Context, display engine.Display) (engine.RunResult, error) {
-					return e.Run(ctx, r, display)
+					result, err := e.Run(ctx, r, display)
+					if r.Uncommitted && result.Branch != "" {
+						display.Line(engine.Line{At: time.Now(), Kind: "notice", Text: "any uncommitted changes of yours, new files included, are the branch's first commit"})
+					}
+					return result, err
 				})
 			}
 			prompt, err := e.Prompt(context.Background(), r)
@@ -84,7 +89,9 @@ func watchRun(asJSON bool, run func(context.Context, engine.Display) (engine.Run
 }
 
 func conclude(r engine.RunResult) error {
-	if r.State != "published" {
+	if r.State != "published" && r.Action == "deliver" {
+		return fmt.Errorf("job %s is %s: %s\nRun it again to go on from the finished tasks, with any answer below the list", r.ID, r.State, r.Cause)
+	} else if r.State != "published" {
 		return fmt.Errorf("job %s is %s: %s", r.ID, r.State, r.Cause)
 	}
 	progress := newScreen(os.Stderr)

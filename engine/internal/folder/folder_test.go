@@ -58,6 +58,7 @@ func TestMistakesAreNamedWithFileAndLine(t *testing.T) {
 		{"output-schema.json", "{\n\"$ref\": \"https://example.com/s.json\"}", `2: "https://example.com/s.json" cannot be followed`},
 		{"output-schema.json", "{\n\"$ref\": \"file:///etc/passwd\"}", `2: "file:///etc/passwd" cannot be followed`},
 		{"output-schema.json", "{\n\"$ref\": \"../other/s.json\"}", `2: "../other/s.json" cannot be followed`},
+		{"output-schema.json", "{\n\"$ref\": \"#\"}", "2: its references lead in a circle"},
 		{"output-schema.json", "{\n\"$ref\": \"#/$defs/gone\"}", `2: "#/$defs/gone" cannot be followed`},
 	} {
 		_, err := load(t, map[string]string{c.file: c.content})

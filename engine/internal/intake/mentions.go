@@ -31,14 +31,13 @@ func mentionName(r *repository, source request.Source) string {
 
 // ignore logs refusals, and records them so that they stand.
 func (in *Intake) ignore(r *repository, refusals []refusal) error {
-	records := map[string]*Mention{}
+	l, records := &in.Cursors.latest, map[string]*Mention{}
+	l.Lock() // so that whoever has seen the log finds them here
+	defer l.Unlock()
 	for _, each := range refusals {
 		in.Log.Info("ignored a mention", "url", each.source.URL, "author", each.author, "why", each.why)
 		records[mentionName(r, each.source)] = &Mention{time.Now().UTC(), each.source.URL, each.author, each.why}
 	}
-	l := &in.Cursors.latest
-	l.Lock()
-	defer l.Unlock()
 	for _, m := range records {
 		l.add(*m)
 	}

@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -49,4 +50,10 @@ func (f TaskSaved) String() string { return fmt.Sprintf("task saved as %.12s", f
 func (f TaskSaved) apply(j *Job, _ time.Time) error {
 	j.Delivered = append(slices.Clip(j.Delivered), f.Task)
 	return require(j.Outcome == nil, j.Running, !j.callOpen(), f.Task.Proven(), j.Delivery != nil && len(j.Delivered) <= len(j.Delivery.Tasks))
+}
+
+// Repeats reports whether a delivery has the command, the base and the list of an earlier one.
+func (s Spec) Repeats(before Spec) bool {
+	return before.Delivery != nil && before.Request.Command == s.Request.Command && before.Request.Thread.Head == s.Request.Thread.Head &&
+		reflect.DeepEqual(before.Delivery.Tasks, s.Delivery.Tasks)
 }

@@ -38,7 +38,7 @@ type Checklist struct {
 const maxChecklistBytes = 256 << 10
 
 // OpenChecklist takes a file for this process alone.
-func OpenChecklist(repo *source.Local, file string) (*Checklist, error) {
+func OpenChecklist(ctx context.Context, repo *source.Local, file string) (*Checklist, error) {
 	whole, err := filepath.Abs(file)
 	if err == nil {
 		whole, err = filepath.EvalSymlinks(whole)
@@ -49,6 +49,8 @@ func OpenChecklist(repo *source.Local, file string) (*Checklist, error) {
 	within, err := filepath.Rel(repo.Root, whole)
 	if err != nil || !filepath.IsLocal(within) {
 		return nil, fmt.Errorf("%s is not in %s; move it there, so that its boxes can be ticked in commits", file, repo.Root)
+	} else if repo.Ignores(ctx, within) {
+		return nil, fmt.Errorf("%s is ignored by Git, so a merge of the loop's branch would overwrite it; commit it with `git add --force`", file)
 	}
 	name := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(strings.TrimSuffix(within, filepath.Ext(within))), "-")
 	c := &Checklist{Branch: strings.TrimSuffix("minion/loop-"+strings.Trim(name, "-"), "-"), repo: repo, path: filepath.ToSlash(within)}
@@ -101,6 +103,12 @@ func (c *Checklist) Next(ctx context.Context) (*Round, error) {
 		list = list.After(tasklist.Parse(committed))
 	}
 	open := list.Open()
+	covers := func(commit string) bool {
+		return tasklist.Parse(c.repo.Read(ctx, commit, c.path)).Covers(tasklist.Parse(committed))
+	}
+	if len(open) > 0 && start != head && covers(head) && !covers(fork) {
+		return nil, fmt.Errorf("HEAD has the ticks of %s, but not its commits; if you have squashed or rebased them in, delete that branch, and otherwise merge it", c.Branch)
+	}
 	r := &Round{
 		Thread: request.Thread{Kind: request.Issue, Title: c.path, Description: string(list.Bytes()), Head: start, Base: start},
 		Local:  job.Local{GitDir: c.repo.GitDir, Known: start, Branch: c.Branch, From: tip}, Open: len(open),

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/executor"
@@ -34,15 +35,24 @@ type Desk struct {
 	Approved []job.Model
 }
 
-// Admit puts a job to the policies, as the service does. It journals nothing.
-func (d *Desk) Admit(spec job.Spec) (job.Accepted, error) {
+// admit gives a delivery the tasks that an unfinished one in this slot has saved,
+// and puts the job to the policies, as the service does.
+func (d *Desk) admit(spec job.Spec) (job.Accepted, error) {
 	recent, err := d.Journal.Recent(spec.Request, time.Now())
+	if err == nil && spec.Delivery != nil {
+		err = d.Journal.Earlier(spec.Request, spec.Action, time.Now().Add(-d.Config.Retention.Age), func(before job.Job) bool {
+			if spec.Repeats(before.Spec) && before.State() != job.Published {
+				spec.Delivery.Done = before.Delivered
+			}
+			return !spec.Repeats(before.Spec)
+		})
+	}
 	return d.Runner.Policies.AdmitRequest(spec, d.Approved, recent), err
 }
 
 // Do takes a job from its admission to its end. Once ctx is done, it is stopped.
 func (d *Desk) Do(ctx context.Context, spec job.Spec, display Display) (job.Job, error) {
-	accepted, err := d.Admit(spec)
+	accepted, err := d.admit(spec)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return job.Job{}, err
 	}
@@ -80,7 +90,7 @@ func (d *Desk) follow(j job.Job, display Display) {
 		}
 		held = now.Hold != nil
 		for _, line := range lines {
-			if line.Kind == "write_issued" || line.Kind == "write_landed" { // nothing is posted
+			if strings.HasPrefix(line.Kind, "write_") { // nothing is posted
 				continue
 			} else if line, show := d.Runner.Policies.Event(policy.Describe(j.Spec), line); show && display.Line != nil {
 				display.Line(line)

@@ -33,6 +33,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/work"
 	"github.com/minion-appliance/minion/engine/internal/worker"
 	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/measure"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/store"
 )
@@ -164,12 +165,5 @@ func costPerJob(b *testing.B, workers, jobs int) time.Duration {
 }
 
 func BenchmarkFiftyWorkers(b *testing.B) {
-	var one, fifty time.Duration
-	for b.Loop() {
-		one, fifty = one+costPerJob(b, 1, 500), fifty+costPerJob(b, 50, 500)
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(one.Seconds()*1000/float64(b.N), "cpu-ms/job-with-1")
-	b.ReportMetric(fifty.Seconds()*1000/float64(b.N), "cpu-ms/job-with-50")
-	b.ReportMetric(float64(fifty)/float64(one), "ratio")
+	measure.Against(b, func() time.Duration { return costPerJob(b, 50, 500) }, func() time.Duration { return costPerJob(b, 1, 500) })
 }

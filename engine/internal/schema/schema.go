@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -86,6 +87,13 @@ func Compile(name string, read func(name string) ([]byte, error)) (*Schema, erro
 	var err error
 	if s.compiled, err = compiler.Compile(base + name); err != nil {
 		return nil, s.explain(name, err)
+	}
+	if broken, ok := errors.AsType[*jsonschema.ValidationError](s.compiled.Validate(map[string]any{})); ok { // only a document shows a cycle
+		for _, leaf := range leaves(broken) {
+			if _, endless := leaf.ErrorKind.(*kind.RefCycle); endless {
+				return nil, &Error{File: name, Line: lineAt(s.Files[name], bytes.Index(s.Files[name], []byte(`"$ref"`))), Cause: "its references lead in a circle"}
+			}
+		}
 	}
 	return s, nil
 }

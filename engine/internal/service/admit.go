@@ -61,7 +61,7 @@ func (s *Service) carryOn(spec job.Spec) (job.Spec, error) {
 		case before.Outcome == nil && (before.Running || before.Next(time.Now()).Move != job.Record): // both would pay for the same tasks
 			spec = terms.Refused(spec, job.Ended{Reason: job.UnderWay})
 			return false
-		case before.Request.Thread.Head == spec.Request.Thread.Head && before.Request.Command == spec.Request.Command && slices.Equal(before.Delivery.Tasks, spec.Delivery.Tasks):
+		case spec.Repeats(before.Spec):
 			spec.Delivery.Done = before.Delivered
 			return false
 		}

@@ -113,7 +113,7 @@ func (l *Local) Snapshot(ctx context.Context, view, head string) (string, error)
 	for _, name := range slices.DeleteFunc(indexes, func(name string) bool { return name != "index" && !strings.HasPrefix(name, "sharedindex.") }) {
 		errs = append(errs, copyIfThere(l.own.GitDir, view, name))
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(append(errs, passOverSubmodules(ctx, repo))...); err != nil {
 		return "", err
 	}
 	if _, err := repo.Run(ctx, "add", "--all"); err != nil {
@@ -124,6 +124,29 @@ func (l *Local) Snapshot(ctx context.Context, view, head string) (string, error)
 		return head, err
 	}
 	return repo.Run(ctx, "commit-tree", "-m", "Uncommitted changes", "-p", head, tree)
+}
+
+// passOverSubmodules keeps `git add` from running Git in each, with that one's own settings.
+func passOverSubmodules(ctx context.Context, repo git.Repo) error {
+	listing, err := repo.Run(ctx, "ls-files", "--stage", "-z")
+	var paths strings.Builder
+	for entry := range strings.SplitSeq(listing, "\x00") {
+		if about, path, _ := strings.Cut(entry, "\t"); strings.HasPrefix(about, git.Submodule) {
+			paths.WriteString(path + "\x00")
+		}
+	}
+	if err == nil && paths.Len() > 0 {
+		_, err = repo.Feed(ctx, strings.NewReader(paths.String()), "update-index", "--assume-unchanged", "-z", "--stdin")
+	}
+	return err
+}
+
+// Ignores reports whether Git does so with a file of the work tree.
+func (l *Local) Ignores(ctx context.Context, name string) bool {
+	repo := l.own
+	repo.WorkTree, repo.Personal, repo.Env = l.Root, true, []string{"GIT_LITERAL_PATHSPECS=0"} // check-ignore refuses them
+	_, err := repo.Run(ctx, "check-ignore", "--quiet", "./"+name)
+	return err == nil
 }
 
 // IsCheckedOut reports whether any work tree is on a branch.

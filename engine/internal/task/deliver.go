@@ -17,13 +17,22 @@ import (
 
 func (r *run) isFinalStage() bool { return r.Delivery != nil && r.stage == len(r.Delivery.Tasks) }
 
-func (r *run) deliver(ctx context.Context) (result job.Result, err error) {
+func (r *run) deliver(ctx context.Context) (job.Result, error) {
+	result, err := r.stages(ctx)
+	if n := len(r.Delivery.Done); n > 0 {
+		result.Caveats = append(result.Caveats, fmt.Sprintf("An earlier job had finished %s, which this one kept. To have a task done anew, reword it.", text.Count(n, "task")))
+	}
+	return result, err
+}
+
+func (r *run) stages(ctx context.Context) (result job.Result, err error) {
 	var summaries []string
 	for _, done := range r.Delivered {
 		if err := r.validate(r.below, done.Patch.Files); err != nil { // the terms may be stricter now
 			return job.Result{}, err
 		}
 		r.below, r.stage, summaries = r.below.Then(done.Patch), r.stage+1, append(summaries, done.Text)
+		result = job.Result{Commit: r.change.Head, Text: done.Text, Findings: []job.Finding{}, Checks: done.Checks, Verdicts: done.Verdicts}
 	}
 	for ; !r.isFinalStage(); r.stage++ {
 		r.bench.Note("task", fmt.Sprintf("task %d of %d: %s", r.stage+1, len(r.Delivery.Tasks), r.Delivery.Tasks[r.stage].Text))
@@ -37,7 +46,8 @@ func (r *run) deliver(ctx context.Context) (result job.Result, err error) {
 		r.below, summaries = result.Patch, append(summaries, done.Text)
 	}
 	if r.Delivery.Since == "" {
-		return result, nil
+		err = r.stageCandidate(ctx, &result, r.below)
+		return result, err
 	}
 	r.bench.Note("task", "the final review of the whole branch")
 	r.result, r.answer = job.Result{Findings: []job.Finding{}, Output: result.Output, Retrospective: result.Retrospective}, strings.Join(summaries, "\n\n")
@@ -68,9 +78,9 @@ func (r *run) withTick(files []job.File) []job.File {
 }
 
 // ask ends the job with the model's question.
-func (r *run) ask(question string) error {
+func (r *run) ask(ctx context.Context, question string) error {
 	fault := job.Refuse(job.NeedsAnswer, "%s", text.Line(question, maxRemark))
-	if r.Asks(abi.AdmitPublication) && r.Local == nil { // no policy sees a fixed reply
+	if r.result = (job.Result{Text: question}); r.Local == nil && (r.Asks(abi.AdmitPublication) || r.keepPrivate(ctx) != nil) { // no policy sees a fixed reply
 		fault.Note = "the bot's operator can read it"
 	}
 	return fault

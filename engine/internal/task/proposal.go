@@ -111,7 +111,7 @@ const maxRemark = 2000
 func (r *run) accept(ctx context.Context, p proposal) (err error) {
 	retrospective := take[*job.Retrospective](p, retrospectiveField)
 	if question := strings.TrimSpace(take[string](p, questionField)); question != "" {
-		return r.ask(question)
+		return r.ask(ctx, question)
 	}
 	r.answer = p.String()
 	output, earlier, threads := take[json.RawMessage](p, outputField), take[[]earlierStatus](p, earlierField), take[[]threadOutcome](p, threadsField)

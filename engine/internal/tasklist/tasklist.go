@@ -3,6 +3,7 @@ package tasklist
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"strings"
 
@@ -92,19 +93,27 @@ func (l List) Tick(place int) List {
 	return l
 }
 
+// ticksOver counts, for each text, how many more items with it are done than in another list.
+func (l List) ticksOver(other List) map[string]int {
+	done := map[string]int{}
+	for step, items := range map[int][]Item{1: l.Items, -1: other.Items} {
+		for _, item := range items {
+			if item.Done {
+				done[item.Text] += step
+			}
+		}
+	}
+	return done
+}
+
+// Covers reports whether the list has every tick that another version of it has.
+func (l List) Covers(other List) bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(other.ticksOver(l))), func(more int) bool { return more > 0 })
+}
+
 // After returns the list with the items ticked that another version of it has ticked.
 func (l List) After(other List) List {
-	done := map[string]int{}
-	for _, item := range other.Items {
-		if item.Done {
-			done[item.Text]++
-		}
-	}
-	for _, item := range l.Items {
-		if item.Done {
-			done[item.Text]--
-		}
-	}
+	done := other.ticksOver(l)
 	for i := range l.Items {
 		if item := l.Items[i]; !item.Done && done[item.Text] > 0 {
 			done[item.Text]--

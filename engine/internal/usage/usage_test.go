@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/measure"
 	"github.com/minion-appliance/minion/internal/store"
 )
 
@@ -123,29 +122,17 @@ func bareScan(b *testing.B, dir string) time.Duration {
 // BenchmarkMillionCalls makes the default report, by repository, requester and action.
 func BenchmarkMillionCalls(b *testing.B) {
 	dir := millionCalls(b)
-	debug.FreeOSMemory()
-	expect.NoError(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // Linux forgets the peak so far
-	var bare, grouped time.Duration
-	for b.Loop() {
-		bare += bareScan(b, dir)
+	report := func() time.Duration {
 		s, err := store.Open(b.Context(), dir)
 		expect.NoError(b, err)
+		defer s.Close()
 		jobs, err := journal.Load(s, slog.New(slog.DiscardHandler))
 		expect.NoError(b, err)
-		began := time.Now()
-		r, err := Run(jobs.Calls, Query{}, prices)
-		grouped += time.Since(began)
-		expect.NoError(b, errors.Join(err, s.Close()))
-		expect.Equal(b, "calls and groups", []int{r.Totals.Calls, len(r.Groups)}, []int{1e6, 12_000})
+		return measure.Time(func() {
+			r, err := Run(jobs.Calls, Query{}, prices)
+			expect.NoError(b, err)
+			expect.Equal(b, "calls and groups", []int{r.Totals.Calls, len(r.Groups)}, []int{1e6, 12_000})
+		})
 	}
-	status, err := os.ReadFile("/proc/self/status")
-	expect.NoError(b, err)
-	var peak float64
-	_, err = fmt.Sscan(strings.Split(string(status), "VmHWM:")[1], &peak)
-	expect.NoError(b, err)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(bare.Seconds()*1000/float64(b.N), "bare-ms")
-	b.ReportMetric(grouped.Seconds()*1000/float64(b.N), "report-ms")
-	b.ReportMetric(float64(grouped)/float64(bare), "ratio")
-	b.ReportMetric(peak/1024, "peak-MiB")
+	b.ReportMetric(measure.PeakMiB(b, func() { measure.Against(b, report, func() time.Duration { return bareScan(b, dir) }) }), "peak-MiB")
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -18,7 +19,7 @@ const transcriptFile = "main.json.gz"
 
 // keepTranscript retains the main model's last conversation, so that an operator can go on with it.
 func (r *Runner) keepTranscript(ctx context.Context, j job.Job, workspace executor.Workspace, failure error) {
-	if now, _ := r.Journal.Get(j.ID); ctx.Err() != nil || !now.Paid() || errors.Is(failure, executor.ErrLost) {
+	if now, _ := r.Journal.Get(j.ID); ctx.Err() != nil || !slices.ContainsFunc(now.Calls, func(c job.Call) bool { return c.Role == job.Main && !c.Unpaid }) || errors.Is(failure, executor.ErrLost) {
 		return
 	}
 	dir := filepath.Join(r.Transcripts, folderName(j))
