@@ -86,11 +86,6 @@ func BenchmarkHint(b *testing.B) {
 				return (<-s.written).Time.Sub(began)
 			})
 			b.ReportMetric(float64(len(t.toReaction)), "requests")
-			if os.Getenv("DEBUG") != "" {
-				for _, e := range s.exchanges {
-					b.Log(e.Time.Sub(t.hinted), e.Request.Method, e.Request.URL.Path)
-				}
-			}
 		})
 	}
 }

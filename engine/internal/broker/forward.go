@@ -46,11 +46,11 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if r.Header.Get("Content-Encoding") != "" {
 		return nil, errors.New("a compressed request cannot be checked")
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
-	if err != nil {
+	body := bytes.NewBuffer(make([]byte, 0, min(r.ContentLength, maxRequestBytes)+1+bytes.MinRead)) // the length may be -1
+	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequestBytes)); err != nil {
 		return nil, fmt.Errorf("read the request (at most %d MiB): %w", maxRequestBytes>>20, err)
 	}
-	return body, nil
+	return body.Bytes(), nil
 }
 
 // request builds an authorised request for a route that starts with /v1.

@@ -2,14 +2,14 @@ package broker
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/text"
@@ -62,8 +62,15 @@ func rulesFor(g Grant) rules {
 	}
 }
 
-// An object holds the scalar members of one JSON object.
-type object map[string]json.Token
+// A member is the value of one in a JSON object. The zero member is absent.
+type member struct {
+	kind jsontext.Kind
+	text string // of a string that a rule looks at; most of a request is not copied
+}
+
+func (m member) isSet() bool { return m.kind != 0 && m.kind != 'n' }
+
+type object map[string]member
 
 // check refuses anything that two parsers could read differently, as well as
 // what the rules forbid. So the body can be forwarded unchanged.
@@ -71,83 +78,96 @@ func (r rules) check(body []byte) error {
 	if !utf8.Valid(body) {
 		return errors.New("the request is not UTF-8")
 	}
-	in := json.NewDecoder(bytes.NewReader(body))
-	in.UseNumber()
-	if first, _ := in.Token(); first != json.Delim('{') {
+	// A CLI that cuts output short can leave half of an escaped pair. Repeated names get a clearer refusal below.
+	in := jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	if first, _ := in.ReadToken(); first.Kind() != '{' {
 		return errors.New("the request is not a JSON object")
 	}
-	top, err := r.object(in, "", 0)
-	if err != nil {
+	top, err := r.object(in)
+	if _, malformed := errors.AsType[*jsontext.SyntacticError](err); malformed {
+		return fmt.Errorf("the request is not JSON: %s", text.Line(err.Error(), 200))
+	} else if err != nil {
 		return err
 	}
-	if _, err := in.Token(); !errors.Is(err, io.EOF) {
+	if _, err := in.ReadToken(); !errors.Is(err, io.EOF) {
 		return errors.New("the request holds more than one JSON value")
 	}
-	if top["model"] != r.model {
+	if top["model"] != (member{'"', r.model}) {
 		return fmt.Errorf("model: this job may use only %s", r.model)
 	}
 	// OpenAI stores a response unless it is told not to.
-	if r.provider == modelapi.Codex && top["store"] != false && !slices.Contains(r.allowedFields, "store") {
+	if r.provider == modelapi.Codex && top["store"].kind != 'f' && !slices.Contains(r.allowedFields, "store") {
 		return errors.New("store: must be false")
 	}
 	return nil
 }
 
-// value checks the next value, and returns it if it is a scalar.
-func (r rules) value(in *json.Decoder, path string, depth int) (json.Token, error) {
-	token, err := in.Token()
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the request is not JSON: %w", err)
-	case depth > maxDepth:
-		return nil, errors.New("the request is nested too deeply")
-	case token == json.Delim('{'):
-		members, err := r.object(in, path+".", depth+1)
-		if err == nil {
-			err = r.kind(path, members)
+// place names what was read last, as in input[2].type.
+func place(in *jsontext.Decoder) string {
+	var path strings.Builder
+	for level, step := range slices.Collect(in.StackPointer().Tokens()) {
+		if kind, _ := in.StackIndex(level + 1); kind == '[' {
+			path.WriteString("[" + step + "]")
+		} else {
+			path.WriteString("." + text.Line(step, 60))
 		}
-		return token, err
-	case token == json.Delim('['):
-		for i := 0; in.More(); i++ {
-			if _, err := r.value(in, path+"["+strconv.Itoa(i)+"]", depth+1); err != nil {
-				return nil, err
-			}
-		}
-		_, err = in.Token()
 	}
-	return token, err
+	return strings.TrimPrefix(path.String(), ".")
 }
 
-func (r rules) object(in *json.Decoder, prefix string, depth int) (object, error) {
-	members := object{}
-	for in.More() {
-		token, err := in.Token()
-		if err != nil {
-			return nil, fmt.Errorf("the request is not JSON: %w", err)
+// value checks the next value, which has a name unless it is in an array.
+func (r rules) value(in *jsontext.Decoder, name string) (member, error) {
+	token, err := in.ReadToken()
+	m := member{kind: token.Kind()}
+	switch {
+	case err != nil:
+	case in.StackDepth() > maxDepth:
+		err = errors.New("the request is nested too deeply")
+	case m.kind == '{':
+		var members object
+		if members, err = r.object(in); err == nil {
+			err = r.kind(in, members)
 		}
-		name, _ := token.(string)
-		path := prefix + text.Line(name, 60)
+	case m.kind == '[':
+		for err == nil && in.PeekKind() != ']' {
+			_, err = r.value(in, "")
+		}
+		if err == nil {
+			_, err = in.ReadToken()
+		}
+	case m.kind == '"' && (name == "type" || name == "model" || name == "execution" || slices.Contains(fetchingFields, name)):
+		m.text = token.String()
+	}
+	return m, err
+}
+
+func (r rules) object(in *jsontext.Decoder) (object, error) {
+	members, isTop := object{}, in.StackDepth() == 1
+	for {
+		token, err := in.ReadToken()
+		if err != nil || token.Kind() == '}' {
+			return members, err
+		}
+		name := token.String()
 		if _, repeated := members[name]; repeated || !isPlainName(name) {
-			return nil, fmt.Errorf("%s: a field name must be in lower case and appear once", path)
+			return nil, fmt.Errorf("%s: a field name must be in lower case and appear once", place(in))
 		}
-		if depth == 0 && !slices.Contains(r.fields, name) && !slices.Contains(r.allowedFields, name) {
-			return nil, r.refuseField(path, name)
+		if isTop && !slices.Contains(r.fields, name) && !slices.Contains(r.allowedFields, name) {
+			return nil, r.refuseField(in, name)
 		}
 		// Below the top, "input" is the argument of a tool call.
-		if slices.Contains(dataFields, name) || (name == "input" && depth > 0) {
-			members[name], err = nil, in.Decode(new(json.RawMessage))
+		if slices.Contains(dataFields, name) || (name == "input" && !isTop) {
+			members[name], err = member{}, in.SkipValue()
 		} else {
-			members[name], err = r.value(in, path, depth)
+			members[name], err = r.value(in, name)
 		}
 		if err != nil {
 			return nil, err
 		}
 		if slices.Contains(fetchingFields, name) && !isInline(members[name]) && !slices.Contains(r.allowedFields, name) {
-			return nil, r.refuseField(path, name)
+			return nil, r.refuseField(in, name)
 		}
 	}
-	_, err := in.Token()
-	return members, err
 }
 
 // isPlainName keeps out names that a lenient parser would fold into another.
@@ -155,29 +175,28 @@ func isPlainName(name string) bool {
 	return !strings.ContainsFunc(name, func(c rune) bool { return c >= utf8.RuneSelf || (c >= 'A' && c <= 'Z') })
 }
 
-func isInline(value json.Token) bool {
-	address, _ := value.(string)
-	return value == nil || strings.HasPrefix(address, "data:")
+func isInline(address member) bool {
+	return !address.isSet() || strings.HasPrefix(address.text, "data:")
 }
 
-func (r rules) refuseField(path, name string) error {
-	return fmt.Errorf("%s: this field is not allowed; the operator can add %q to %s.allow_fields", path, text.Line(name, 60), r.provider)
+func (r rules) refuseField(in *jsontext.Decoder, name string) error {
+	return fmt.Errorf("%s: this field is not allowed; the operator can add %q to %s.allow_fields", place(in), text.Line(name, 60), r.provider)
 }
 
-func (r rules) kind(path string, members object) error {
+func (r rules) kind(in *jsontext.Decoder, members object) error {
 	stated, typed := members["type"]
-	kind, _ := stated.(string)
+	kind := stated.text
 	_, named := members["id"]
 	switch {
-	case !typed && named && members["role"] == nil, kind == "reasoning" && named && members["encrypted_content"] == nil && members["content"] == nil:
+	case !typed && named && !members["role"].isSet(), kind == "reasoning" && named && !members["encrypted_content"].isSet() && !members["content"].isSet():
 		kind = "item_reference" // an ID alone asks for a stored item
 	case !typed:
 		return nil
-	case strings.HasPrefix(kind, "tool_search") && members["execution"] != "client":
+	case strings.HasPrefix(kind, "tool_search") && members["execution"].text != "client":
 		kind = "hosted_tool_search"
 	}
 	if !slices.Contains(r.kinds, kind) {
-		return fmt.Errorf("%s.type: %[2]q is not allowed; the operator can add %[2]q to %s.allow_kinds", path, text.Line(kind, 60), r.provider)
+		return fmt.Errorf("%s.type: %[2]q is not allowed; the operator can add %[2]q to %s.allow_kinds", place(in), text.Line(kind, 60), r.provider)
 	}
 	return nil
 }

@@ -170,3 +170,20 @@ func FuzzScreen(f *testing.F) {
 		}
 	})
 }
+
+// FuzzRequest holds the rules against another parser: what they pass, it must read in the same way.
+func FuzzRequest(f *testing.F) {
+	f.Add(`{"model":"m","store":false,"input":[{"type":"message","content":[{"type":"input_text","text":"\ud83d"}]}],"tools":[{"parameters":{"type":"x"}}]}`)
+	f.Add(`{"model":"m","store":false,"mod\u0065l":"n","input":[1,]}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		if rulesFor(Grant{Upstream: Upstream{Provider: modelapi.Codex}, Model: "m"}).check([]byte(body)) != nil {
+			return
+		}
+		var read struct {
+			Model string
+			Store *bool
+		}
+		expect.NoError(t, json.Unmarshal([]byte(body), &read))
+		expect.Equal(t, "the model and store", []any{read.Model, *read.Store}, []any{"m", false})
+	})
+}

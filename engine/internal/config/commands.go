@@ -126,7 +126,7 @@ func (s sheet) command(c Command) {
 	for _, server := range c.Servers {
 		s, env := s.below("mcp_servers."+server.Name), map[string]string{}
 		for name := range server.Env {
-			env[name] = Masked
+			env[name] = masked
 		}
 		put(s, "command", server.Command)
 		put(s, "env", env)

@@ -58,12 +58,12 @@ type Fleet struct {
 // WorkersDir holds the digests of the tokens that minion has made, and its certificate.
 func (c *Config) WorkersDir() string { return filepath.Join(c.StateDir, "workers") }
 
-// MinTokenLength is that of 32 bytes in base64.
-const MinTokenLength = 43
+// minTokenLength is that of 32 bytes in base64.
+const minTokenLength = 43
 
 // CheckToken refuses a worker's token that cannot hold 32 random bytes.
 func CheckToken(token string) error {
-	least := MinTokenLength
+	least := minTokenLength
 	if strings.Trim(token, "0123456789abcdefABCDEF") == "" {
 		least = 64
 	}

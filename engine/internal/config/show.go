@@ -26,8 +26,8 @@ type Setting struct {
 	Where string `json:"where,omitempty"`
 }
 
-// Masked stands for the value of a secret.
-const Masked = "********"
+// masked stands for the value of a secret.
+const masked = "********"
 
 // A sheet collects the settings below one key.
 type sheet struct {
@@ -128,9 +128,9 @@ func (s sheet) secret(secret Secret) {
 	case secret.file != "":
 		put(s, secret.key+"_file", secret.file)
 	case secret.inline != "":
-		put(s, secret.key, Masked)
+		put(s, secret.key, masked)
 	case variable >= 0:
-		*s.rows = append(*s.rows, Setting{secret.key, json.RawMessage(strconv.Quote(Masked)), "environment", "$" + secret.variables[variable]})
+		*s.rows = append(*s.rows, Setting{secret.key, json.RawMessage(strconv.Quote(masked)), "environment", "$" + secret.variables[variable]})
 	case secret.ghHost != "":
 		*s.rows = append(*s.rows, Setting{secret.key, json.RawMessage(`""`), "default", "`gh auth token` is tried"})
 	default:
@@ -244,7 +244,7 @@ func (s sheet) sandbox() {
 	env := map[string]string{}
 	for _, variable := range b.Env {
 		name, _, _ := strings.Cut(variable, "=")
-		env[name] = Masked // it may be a registry's token
+		env[name] = masked // it may be a registry's token
 	}
 	put(s, "env", env)
 	put(s, "memory_mib", b.Limits.Memory>>20)

@@ -9,20 +9,20 @@ import (
 	"github.com/alexedwards/argon2id"
 )
 
-// MaxLength is in characters.
-const MaxLength = 64
+// maxLength is in characters.
+const maxLength = 64
 
 // costs are the second choice of RFC 9106, on one thread.
 var costs = &argon2id.Params{Memory: 64 << 10, Iterations: 3, Parallelism: 1, SaltLength: 16, KeyLength: 32}
 
 func fits(password string) bool {
-	return password != "" && utf8.ValidString(password) && utf8.RuneCountInString(password) <= MaxLength
+	return password != "" && utf8.ValidString(password) && utf8.RuneCountInString(password) <= maxLength
 }
 
 // Hash returns a new hash, in the PHC format.
 func Hash(password string) (string, error) {
 	if !fits(password) {
-		return "", fmt.Errorf("a password must have 1 to %d characters", MaxLength)
+		return "", fmt.Errorf("a password must have 1 to %d characters", maxLength)
 	}
 	return argon2id.CreateHash(password, costs)
 }

@@ -34,8 +34,8 @@ func (s Snapshot) tips() []string {
 	return slices.DeleteFunc(slices.Compact(tips), func(id string) bool { return !isCommitID(id) })
 }
 
-// MaxHaves is how many tips a worker remembers, and tells of.
-const MaxHaves = 20_000
+// maxHaves is how many tips a worker remembers, and tells of.
+const maxHaves = 20_000
 
 // Pack writes those of the change's objects that cannot be reached from haves,
 // which are a stranger's word. Nothing else of the mirror can be asked for.
@@ -87,7 +87,7 @@ func (m *Mirrors) Receive(ctx context.Context, id int64, s Snapshot, download fu
 			return nil, err
 		}
 		haves = slices.Concat(tips, others)
-		if err := disk.Replace(filepath.Join(mirror.GitDir, havesFile), []byte(strings.Join(haves[:min(len(haves), MaxHaves)], "\n"))); err != nil {
+		if err := disk.Replace(filepath.Join(mirror.GitDir, havesFile), []byte(strings.Join(haves[:min(len(haves), maxHaves)], "\n"))); err != nil {
 			return nil, err
 		}
 		mirror.overgrown = m.limits.checkHistory(mirror.size()) != nil

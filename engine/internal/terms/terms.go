@@ -22,8 +22,8 @@ type Given struct {
 	Delivery *job.Delivery
 }
 
-// MaxTasks bounds a delivery.
-const MaxTasks = 30
+// maxTasks bounds a delivery.
+const maxTasks = 30
 
 // Freeze fails if the command is unavailable.
 func Freeze(c *config.Config, command config.Command, listed config.Repository, r request.Request, given Given) (job.Spec, error) {
@@ -91,8 +91,8 @@ func objection(c *config.Config, spec job.Spec, ownList bool) *job.Ended {
 	}
 	if n := len(openTasks(r.Thread.Description)); n == 0 {
 		return &job.Ended{Reason: job.BadTaskList, Note: "it has none outside code, quotes and comments"}
-	} else if n > MaxTasks {
-		return &job.Ended{Reason: job.BadTaskList, Note: fmt.Sprintf("it has %d, and the limit is %d; split the issue", n, MaxTasks)}
+	} else if n > maxTasks {
+		return &job.Ended{Reason: job.BadTaskList, Note: fmt.Sprintf("it has %d, and the limit is %d; split the issue", n, maxTasks)}
 	}
 	return nil
 }
