@@ -94,7 +94,7 @@ bench: tools
 	$(BENCH) FreshCall -benchtime 300x ./policyhooks
 	$(BENCH) Runaway -benchtime 3x ./policyhooks
 	$(BENCH) Idle -benchtime 1x ./engine/internal/bench
-	$(BENCH) TenTimes -benchtime 3x ./engine/internal/bench
+	$(BENCH) TenTimes -benchtime 1x ./engine/internal/bench
 	$(BENCH) StartUp -benchtime 10x ./engine
 	$(BENCH) FiftyWorkers -benchtime 3x ./engine/internal/pool
 	$(BENCH) MillionCalls -benchtime 5x ./engine/internal/usage

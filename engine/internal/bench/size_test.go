@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/minion-appliance/minion/internal/git"
 	"github.com/minion-appliance/minion/internal/measure"
 	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/internal/rehearsal/hub"
 )
 
 // processorTime is what the service has used, in the kernel and outside.
@@ -28,23 +30,46 @@ func (s *stage) processorTime() time.Duration {
 	return (user + system) * 10 * time.Millisecond
 }
 
-// BenchmarkIdle spans two polls, and the sweeps between them.
+// BenchmarkIdle measures a first round of sweeps, which costs more than any later
+// one, and 70 seconds after it, which hold a poll. Its share is that of a whole period.
 func BenchmarkIdle(b *testing.B) {
+	const repositories, period, pause = 1000, 2500 * time.Second, 70 * time.Second
 	s := newStage(b, modelapi.Codex)
-	s.addRepositories(999)
+	s.addRepositories(repositories - 1)
+	var sweeps atomic.Int32
+	s.Hub.Observe(func(e hub.Exchange) {
+		if strings.HasSuffix(e.Request.URL.Path, "/issues") {
+			sweeps.Add(1)
+		}
+	})
 	s.serve()
-	time.Sleep(5 * time.Second)
-	before, resident := s.processorTime(), 0.0
-	for b.Loop() {
-		for range 120 {
-			time.Sleep(time.Second)
+	resident := 0.0
+	usedUntil := func(done func() bool) time.Duration {
+		before := s.processorTime()
+		for ; !done(); time.Sleep(time.Second) {
 			resident = max(resident, measure.MiB(b, strconv.Itoa(s.pid), "VmRSS"))
 		}
+		return s.processorTime() - before
 	}
+	round := usedUntil(func() bool { return sweeps.Load() >= repositories })
+	var between time.Duration
+	for b.Loop() {
+		began := time.Now()
+		between += usedUntil(func() bool { return time.Since(began) > pause })
+	}
+	quiet := float64(between) / float64(b.Elapsed())
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(resident, "resident-MiB")
-	b.ReportMetric(100*float64(s.processorTime()-before)/float64(b.Elapsed()), "%-of-a-core")
-	b.ReportMetric(float64(len(s.exchanges)), "requests")
+	b.ReportMetric(round.Seconds(), "cpu-s/round")
+	b.ReportMetric(100*quiet, "%-between-rounds")
+	b.ReportMetric(100*(quiet+float64(round)/float64(period)), "%-of-a-core")
+}
+
+// pass returns the processor time of a `once` and its children. On the clock, GitHub's limits set its pace.
+func (s *stage) pass() time.Duration {
+	cmd := s.command("once")
+	s.run(cmd)
+	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 }
 
 // BenchmarkTenTimes gives the larger size as its figure, and the usual one as the baseline.
@@ -58,21 +83,20 @@ func BenchmarkTenTimes(b *testing.B) {
 			s.addRepositories(size - 1)
 			return func() time.Duration {
 				expect.NoError(s.b, os.RemoveAll(filepath.Join(s.Dir, "var")))
-				return measure.Time(func() { s.run(s.command("once")) })
+				return s.pass()
 			}
 		}},
-		{"jobs", 2, func(s *stage, size int) func() time.Duration { // processor time, since GitHub's limit sets the pace
+		{"jobs", 2, func(s *stage, size int) func() time.Duration { // asked for at once
 			s.Hub.SetPollInterval(0)
 			return func() time.Duration {
 				for range size {
 					s.Hub.Say(s.Pull, s.Writer, "@minion-bot review")
 				}
-				pass := s.command("once")
-				s.run(pass)
+				used := s.pass()
 				for range 2 * size {
 					<-s.written
 				}
-				return pass.ProcessState.UserTime() + pass.ProcessState.SystemTime()
+				return used
 			}
 		}},
 		{"diff", 2000, func(s *stage, size int) func() time.Duration { // lines, in files of 100

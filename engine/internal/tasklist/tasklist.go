@@ -30,10 +30,13 @@ type List struct {
 	source []byte
 }
 
+// plain mends what a copy from a web page or an old editor leaves, and moves no byte.
+var plain = strings.NewReplacer("[\u00a0]", "[ ] ", "\u00a0", "  ", "\r\n", "\r\n", "\r", "\n")
+
 // Parse leaves out what is in code, in an HTML comment or in a quote.
 func Parse(markdown []byte) List {
 	l := List{source: markdown}
-	body := bytes.TrimPrefix(markdown, []byte("\uFEFF"))
+	body := []byte(plain.Replace(string(bytes.TrimPrefix(markdown, []byte("\uFEFF")))))
 	var walk func(n ast.Node, parent int)
 	walk = func(n ast.Node, parent int) {
 		for child := n.FirstChild(); child != nil; child = child.NextSibling() {
@@ -86,9 +89,12 @@ func (l List) Open() (places []int) {
 func (l List) Tick(place int) List {
 	l = List{slices.Clone(l.Items), slices.Clone(l.source)}
 	for ; place >= 0 && (l.Items[place].Done || slices.Contains(l.Open(), place)); place = l.Items[place].parent {
-		if !l.Items[place].Done {
-			l.Items[place].Done, l.source[l.Items[place].box] = true, 'x'
+		if box := l.source[l.Items[place].box:]; bytes.HasPrefix(box, []byte("\u00a0")) {
+			copy(box, "x] ")
+		} else if !l.Items[place].Done {
+			box[0] = 'x'
 		}
+		l.Items[place].Done = true
 	}
 	return l
 }

@@ -24,13 +24,18 @@ func TestListsAsPeopleWriteThem(t *testing.T) {
 		"hidden or quoted": "<!--\n- [ ] x\n-->\n> - [ ] y\n\n- [ ] a\n- [ ] b", "below a plain item": "- Plain\n  - [ ] a\n    - more\n- [ ] b",
 		"no boxes": "[ ] x\n\n- [] x\n- [ ]\n- [ ]x\n- [ ] a\n- [ ] b", "in details": "<details>\n\n- [ ] a\n\n</details>\n\n- [ ] b",
 	} {
-		for _, ending := range []string{"\n", "\r\n"} {
+		for _, ending := range []string{"\n", "\r\n", "\r"} {
 			written := strings.ReplaceAll(markdown, "\n", ending)
 			l := Parse([]byte(written))
 			expect.Equal(t, name, open(l), []string{"a", "b"})
 			expect.Equal(t, name+", ticked", string(l.Tick(l.Open()[0]).Bytes()), strings.Replace(written, "[ ] a", "[x] a", 1))
 		}
 	}
+}
+
+func TestNoBreakSpaces(t *testing.T) {
+	l := Parse([]byte("-\u00a0[\u00a0]\u00a0a\n- [ ] b"))
+	expect.Equal(t, "before and after a tick", [][]string{open(l), open(Parse(l.Tick(0).Bytes()))}, [][]string{{"a", "b"}, {"b"}})
 }
 
 func TestGroupIsTickedWithItsLastItem(t *testing.T) {
