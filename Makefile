@@ -88,13 +88,14 @@ fuzz: tools
 BENCH := go test -run '^$$' -timeout=30m -bench
 bench: tools
 	$(BENCH) 'Review|Hint' -benchtime 9x ./engine/internal/bench
-	$(BENCH) Checkout -benchtime 7x ./engine/internal/source
+	$(BENCH) Checkout -benchtime 5x ./engine/internal/source
 	$(BENCH) FirstByte -benchtime 1000x ./engine/internal/broker
 	$(BENCH) StreamMemory -benchtime 1x ./engine/internal/broker
 	$(BENCH) FreshCall -benchtime 300x ./policyhooks
 	$(BENCH) Runaway -benchtime 3x ./policyhooks
 	$(BENCH) Idle -benchtime 1x ./engine/internal/bench
-	$(BENCH) TenTimes -benchtime 1x ./engine/internal/bench
+	$(BENCH) TenTimes/repositories -benchtime 1x ./engine/internal/bench
+	$(BENCH) 'TenTimes/(jobs|diff)' -benchtime 3x ./engine/internal/bench
 	$(BENCH) StartUp -benchtime 10x ./engine
 	$(BENCH) FiftyWorkers -benchtime 3x ./engine/internal/pool
 	$(BENCH) MillionCalls -benchtime 5x ./engine/internal/usage

@@ -71,7 +71,7 @@ func (e *Engine) Agents(ctx context.Context, names ...string) []Agent {
 
 func (e *Engine) describeAgent(ctx context.Context, dir string) Agent {
 	none := []string{}
-	a := Agent{Name: filepath.Base(dir), Dir: dir, Tags: none, Params: none, Commands: none, Problems: none, Warnings: none}
+	a := Agent{Name: filepath.Base(dir), Dir: dir, Tags: none, Params: none, Commands: none, Drift: none, Problems: none, Warnings: none}
 	loaded, err := folder.Load(dir)
 	problems := []error{err}
 	for _, name := range slices.Sorted(maps.Keys(e.config.Commands)) {
@@ -92,7 +92,7 @@ func (e *Engine) describeAgent(ctx context.Context, dir string) Agent {
 		a.Warnings = append(a.Warnings, fmt.Sprintf("%s is the name of a command, which `minion run` prefers; rename the folder, or set commands.%[1]s.agent", a.Name))
 	}
 	origin, drift, err := folder.Origin(ctx, dir)
-	if a.Drift = append(none, drift...); err != nil {
+	if a.Drift = append(a.Drift, drift...); err != nil {
 		a.Warnings = append(a.Warnings, err.Error())
 	} else if origin != nil {
 		a.Source, a.Commit = origin.Source, origin.Commit

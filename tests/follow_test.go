@@ -194,6 +194,8 @@ func TestFollowDeliverRefusesUnusableLists(t *testing.T) {
 	expect.Contains(t, w.askToDeliver(w.openList("- [x] Done\n\n```\n- [ ] Code"), ""), "needs a list of open tasks", "it has none")
 	expect.Contains(t, w.askToDeliver(w.openList(strings.Repeat("- [ ] More\n", 31)), ""), "it has 31, and the limit is 30")
 	expect.Equal(t, "calls", w.calls(), 0)
+	expect.Contains(t, w.askToDeliver(w.openList("- [ ] Done already"), ""), "No change was made", "Nothing stands in the way.")
+	expect.Equal(t, "pushes", w.hits("POST", "git-receive-pack"), 0)
 }
 
 func TestFollowLoop(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,6 +20,8 @@ import (
 )
 
 // These tests spend money and post on GitHub. docs/code.md says what they need.
+
+const task = "Add a file named ok that holds the word ok."
 
 func needed(t *testing.T, variable string) string {
 	t.Helper()
@@ -43,7 +46,7 @@ func live(t *testing.T, args ...string) string {
 
 func TestLiveProvider(t *testing.T) {
 	repo := project(t)
-	fixed := decode[engine.RunResult](t, live(t, "run", "fix", "--repo", repo, "--json", "--notes", "Add a file named ok that holds the word ok.", "--check", "grep ok ok"))
+	fixed := decode[engine.RunResult](t, live(t, "run", "fix", "--repo", repo, "--json", "--notes", task, "--check", "grep ok ok"))
 	expect.Contains(t, gitIn(t, repo, "show", fixed.Branch+":ok"), "ok")
 	expect.Equal(t, "tokens were counted in full", fixed.TotalTokens > 0 && !fixed.Usage.Incomplete, true)
 	expect.Equal(t, "a review", decode[engine.RunResult](t, live(t, "run", "review", "--repo", repo, "--json")).State, "published")
@@ -62,12 +65,19 @@ func TestLiveGitHub(t *testing.T) {
 	expect.NoError(t, err)
 	live(t, "check")
 	live(t, "once") // a new store starts here
-	issue, _, err := writer.Issues.Create(t.Context(), owner, name, &github.IssueRequest{Title: new("A live test of minion"), Body: new("- [ ] Add a file named ok that holds the word ok.")})
+	issue, _, err := writer.Issues.Create(t.Context(), owner, name, &github.IssueRequest{Title: new("A live test of minion"), Body: new("- [ ] " + task)})
 	expect.NoError(t, err)
 
-	for command, thread := range map[string]int{"review": pull, "address": pull, "audit": issue.GetNumber(), "fix": issue.GetNumber(), "deliver": issue.GetNumber()} {
+	for _, command := range []string{"review", "audit", "address", "fix", "deliver"} {
+		thread, notes, edits := issue.GetNumber(), "Keep it short.", command != "review" && command != "audit"
+		if command == "review" || command == "address" {
+			thread = pull
+		}
+		if edits {
+			notes = task
+		}
 		t.Run(command, func(t *testing.T) {
-			asked, _, err := writer.Issues.CreateComment(t.Context(), owner, name, thread, &github.IssueComment{Body: new(fmt.Sprintf("@%s %s\nKeep it short.", settings["bot_login"], command))})
+			asked, _, err := writer.Issues.CreateComment(t.Context(), owner, name, thread, &github.IssueComment{Body: new(fmt.Sprintf("@%s %s\n%s", settings["bot_login"], command, notes))})
 			expect.NoError(t, err)
 			var j engine.JobDetail
 			for deadline := time.Now().Add(20 * time.Minute); j.SourceURL != asked.GetHTMLURL() || j.EndedAt.IsZero(); time.Sleep(time.Second) {
@@ -80,7 +90,13 @@ func TestLiveGitHub(t *testing.T) {
 				}
 			}
 			expect.Equal(t, "the job, "+j.Cause, j.State, "published")
-			t.Log(j.PostURL)
+			if t.Log(j.PostURL); edits {
+				expect.Contains(t, j.Result.Diff, "+++ b/ok")
+				branch := regexp.MustCompile(`minion/fix-[\w-]+`).FindString(fmt.Sprint(j.Timeline))
+				ref, _, err := writer.Git.GetRef(t.Context(), settings["bot_login"], name, "heads/"+branch)
+				expect.NoError(t, err)
+				expect.Equal(t, "the fork's branch", ref.GetObject().GetSHA(), j.Result.Patch.Commit)
+			}
 		})
 	}
 }

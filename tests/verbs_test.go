@@ -138,6 +138,7 @@ func TestWrongCalls(t *testing.T) {
 		"serv":                    "Did you mean this?",
 		"once --fast":             "--fast",
 		"jobs":                    "needs a verb",
+		"jobs lst":                "but list, show",
 		"jobs show":               "1 arg",
 		"jobs show 9":             "minion jobs list",
 		"jobs publish 9":          "minion jobs list",

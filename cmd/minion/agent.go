@@ -119,17 +119,21 @@ const shownRemarks = 5
 
 func (c agentCall) feedback(ctx context.Context) error {
 	all, err := c.Feedback(ctx, strings.Join(c.args, ""))
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if c.asJSON {
+	case c.asJSON:
 		return printJSON(all)
-	} else if len(all) == 0 {
+	case len(all) == 0:
 		fmt.Fprintln(os.Stderr, "There is no retrospective yet. Each run of an agent leaves one.")
 	}
 	out := newScreen(os.Stdout)
 	for _, f := range all {
-		fmt.Fprintf(out, "%s  %s; from the earlier half to the later, %.0f s → %.0f s and %s → %s tokens\n", out.paint(bold, text.Line(f.Agent, 100)), text.Count(len(f.Runs), "run"),
-			f.Earlier.Seconds, f.Later.Seconds, text.Number(f.Earlier.Tokens), text.Number(f.Later.Tokens))
+		fmt.Fprintf(out, "%s  %s", out.paint(bold, text.Line(f.Agent, 100)), text.Count(len(f.Runs), "run"))
+		if len(f.Runs) > 1 {
+			fmt.Fprintf(out, "; from the earlier half to the later, %.0f s → %.0f s and %s → %s tokens", f.Earlier.Seconds, f.Later.Seconds, text.Number(f.Earlier.Tokens), text.Number(f.Later.Tokens))
+		}
+		fmt.Fprintln(out)
 		for _, r := range f.Runs[:min(len(f.Runs), shownRemarks)] {
 			fmt.Fprintln(out, out.paint(dim, fmt.Sprintf("  job %s, %s, %.0f s, %s tokens", r.Job, r.At.Local().Format(time.DateTime), r.Seconds, text.Number(r.Tokens))))
 			showRetrospective(out, r.Worked, r.Confused, r.Wish)

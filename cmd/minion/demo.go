@@ -30,6 +30,9 @@ func demoCommand() *cobra.Command {
 			if serve {
 				return demoDashboard(&stage, listen)
 			}
+			if action == "comment" { // the action of audit, as `minion run` names it
+				action = "audit"
+			}
 			at := slices.IndexFunc(rehearsal.Scenes, func(s rehearsal.Scene) bool { return s.Command == action })
 			if at < 0 {
 				return usageError{fmt.Errorf("--action cannot be %q; choose review, fix, audit or security-audit", action)}

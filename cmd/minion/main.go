@@ -67,8 +67,15 @@ func verb(run func(args []string) error) func(*cobra.Command, []string) error {
 
 // group is a verb that only has others below it.
 func group(name, short string, verbs ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(c *cobra.Command, _ []string) error {
-		return fmt.Errorf("%s needs a verb", c.CommandPath())
+	command := &cobra.Command{Use: name, Short: short, Args: cobra.ArbitraryArgs, RunE: func(_ *cobra.Command, args []string) error {
+		var names []string
+		for _, v := range verbs {
+			names = append(names, v.Name())
+		}
+		if len(args) > 0 {
+			return fmt.Errorf("%s has no verb %q, but %s", name, args[0], strings.Join(names, ", "))
+		}
+		return fmt.Errorf("%s needs a verb: %s", name, strings.Join(names, ", "))
 	}}
 	command.AddCommand(verbs...)
 	return command

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -56,6 +57,9 @@ type loadedPolicy struct {
 }
 
 func (h *hostFlags) open(file string) (loadedPolicy, error) {
+	if info, err := os.Stat(file); err == nil && info.IsDir() {
+		file = filepath.Join(file, policykit.ModuleFile)
+	}
 	if info, err := os.Stat(file); err != nil || info.IsDir() {
 		return loadedPolicy{}, usageError{fmt.Errorf("%s is not a file; `minion policy build DIR` writes DIR/%s", file, policykit.ModuleFile)}
 	}

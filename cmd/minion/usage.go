@@ -29,7 +29,7 @@ func usageCommand(g *globals) *cobra.Command {
 			case report.Totals.Calls == 0:
 				fmt.Fprintln(os.Stderr, "No call matches.")
 			case report.Totals.Unpriced > 0:
-				defer fmt.Fprintln(os.Stderr, "Cost is estimated from [[prices]] in the configuration, which lacks a model that was used.")
+				defer fmt.Fprintln(os.Stderr, "Cost is estimated from [[prices]] in the configuration, which lacks a model that was used; --group-by model shows which.")
 			}
 			return report.WriteTable(os.Stdout)
 		}),
@@ -39,7 +39,8 @@ func usageCommand(g *globals) *cobra.Command {
 	flags.StringVar(&q.RepositoryID, "repository-id", "", "only the repository of this `ID`, under any name")
 	flags.StringVar(&q.User, "user", "", "only the requester of this `login`")
 	flags.StringVar(&q.RequesterID, "requester-id", "", "only the requester of this `ID`, under any login")
-	flags.StringVar(&q.Service, "service", "", "only this `provider`: codex or claude")
+	flags.StringVar(&q.Service, "provider", "", "only this `CLI`: codex or claude")
+	flags.StringVar(&q.Service, "service", "", "another name for --provider, which takes a `CLI`")
 	flags.StringVar(&q.Model, "model", "", "only this `model`")
 	flags.StringVar(&q.From, "from", "", "only calls that began at or after this `date` (UTC) or time (RFC 3339)")
 	flags.StringVar(&q.To, "to", "", "only calls that began before this `date` or time")

@@ -85,7 +85,8 @@ func BenchmarkHint(b *testing.B) {
 				}
 				return (<-s.written).Time.Sub(began)
 			})
-			b.ReportMetric(float64(len(t.toReaction)), "requests")
+			// Five read the thread, three settle who asked and for which commit, five check that again and look for an answer, and one reacts.
+			expect.Equal(b, "requests, each of which raises the baseline", len(t.toReaction), 14)
 		})
 	}
 }

@@ -24,10 +24,10 @@ import (
 func (s *stage) processorTime() time.Duration {
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.pid))
 	expect.NoError(s.b, err)
-	var user, system time.Duration
+	var user, system int
 	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[13:15], " "), &user, &system)
 	expect.NoError(s.b, err)
-	return (user + system) * 10 * time.Millisecond
+	return time.Duration(user+system) * 10 * time.Millisecond
 }
 
 // BenchmarkIdle measures a first round of sweeps, which costs more than any later
@@ -72,7 +72,8 @@ func (s *stage) pass() time.Duration {
 	return cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 }
 
-// BenchmarkTenTimes gives the larger size as its figure, and the usual one as the baseline.
+// BenchmarkTenTimes gives the larger size as its figure, and the usual one as the
+// baseline. Both include a fixed cost, which is shown by the least size.
 func BenchmarkTenTimes(b *testing.B) {
 	for _, c := range []struct {
 		name  string
@@ -113,6 +114,9 @@ func BenchmarkTenTimes(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			measure.Against(b, c.setUp(newStage(b, modelapi.Codex), 10*c.usual), c.setUp(newStage(b, modelapi.Codex), c.usual))
+			least := c.setUp(newStage(b, modelapi.Codex), 0)
+			least()
+			b.ReportMetric(least().Seconds()*1000, "fixed-ms")
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/git"
 	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/rehearsal"
 	"github.com/minion-appliance/minion/internal/rehearsal/hub"
@@ -86,7 +88,7 @@ func newStage(b *testing.B, p modelapi.Provider) *stage {
 }
 
 func (s *stage) observe(e hub.Exchange) {
-	if e.Login != s.Bot.Login {
+	if e.Login != s.Bot.Login || e.Request.URL.Path == "/notifications" {
 		return
 	}
 	s.mu.Lock()
@@ -152,11 +154,16 @@ type trip struct {
 	toReaction []hub.Exchange
 }
 
-// review asks on a new pull request for the same change, so that each is a first review.
+// review asks on a new pull request, so that each is a first review, and of a commit that has to be fetched.
 func (s *stage) review() (t trip) {
+	branch := rand.Text()
+	head, err := s.Repository.Git.Commit(s.b.Context(), git.Commit{
+		Ref: "refs/heads/" + branch, Parent: s.Pull.Head, Author: "writer <writer@example.com>", At: time.Now(), Files: []git.File{git.Text("new", branch)},
+	})
+	expect.NoError(s.b, err)
 	pull := s.Hub.Open(hub.Thread{
 		Repository: s.Repository, HeadRepository: s.Repository, Title: s.Pull.Title,
-		Head: s.Pull.Head, HeadBranch: s.Pull.HeadBranch, Base: s.Pull.Base, BaseBranch: s.Pull.BaseBranch,
+		Head: head, HeadBranch: branch, Base: s.Pull.Base, BaseBranch: s.Pull.BaseBranch,
 	}, s.Writer, "")
 	s.Hub.Say(pull, s.Writer, "@minion-bot review")
 	event := fmt.Sprintf(`{"repository":{"id":%d},"issue":{"number":%d},"comment":{"body":"@minion-bot review"}}`, s.Repository.ID, pull.Number)

@@ -86,6 +86,8 @@ func (l *loader) actions(key string, names []string, commands map[string]Command
 		name = strings.ToLower(strings.TrimSpace(name))
 		if command, known := commands[name]; known {
 			enabled[name] = command.MinPermission
+		} else if _, isDefault := defaultCommands[name]; isDefault {
+			l.fail(element(key, i), "names %q, but a file that lists commands has only those; add an empty [commands.%[1]s]", name)
 		} else if len(commands) == 0 {
 			l.fail(element(key, i), "names %q, but commands is empty", name)
 		} else {

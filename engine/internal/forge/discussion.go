@@ -31,7 +31,7 @@ func (c *Client) AsAt(ctx context.Context, posts []Post, asked request.Source) (
 	}
 	data, err := graphQL[struct{ Nodes []textNode }](ctx, c, textQuery, variables{IDs: ids})
 	if len(data.Nodes) != len(posts) || (err != nil && !IsGone(err)) {
-		return nil, cmp.Or(err, error((&Error{Request: "GraphQL", Message: "the texts were not returned"}).fault()))
+		return nil, cmp.Or(err, (&Error{Request: "GraphQL", Message: "the texts were not returned"}).fault())
 	}
 	for i, p := range posts {
 		if n := data.Nodes[i]; n.stood(asked.At) {
@@ -80,7 +80,7 @@ func (c *Client) Unresolved(ctx context.Context, pull request.Thread, asked requ
 		}](ctx, c, threadsQuery, with)
 		page := data.Node.ReviewThreads
 		if err != nil || page == nil {
-			return nil, cmp.Or(err, error((&Error{Request: "GraphQL", Message: "the review threads were not returned"}).fault()))
+			return nil, cmp.Or(err, (&Error{Request: "GraphQL", Message: "the review threads were not returned"}).fault())
 		}
 		for _, t := range page.Nodes {
 			d := Discussion{Path: t.Path, Line: t.Line, Removed: t.DiffSide == "LEFT"}

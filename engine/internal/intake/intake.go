@@ -58,7 +58,7 @@ func (in *Intake) Run(ctx context.Context) error {
 			select {
 			case <-ctx.Done():
 			case h := <-in.hints:
-				err = in.heed(h)
+				in.heed(h)
 			case <-in.Gate.Roster.Changed():
 				err = in.Cursors.follow(in.Gate.Roster.All())
 			case <-time.After(max(time.Until(next.due), time.Millisecond)):

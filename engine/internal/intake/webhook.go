@@ -81,18 +81,16 @@ func readHint(event []byte, bot string) (hint, bool) {
 	return h, err == nil && h.thread > 0 && request.Mentions(cmp.Or(e.Comment.Body, e.Review.Body, e.Issue.Body, e.Pull.Body), bot)
 }
 
-// heed notes a hint's thread, and those of the hints that wait behind it.
-func (in *Intake) heed(first hint) error {
+// heed notes a hint's thread, and those of the hints that wait behind it. It
+// does not wait for the disk: after a crash, the poll finds what they meant.
+func (in *Intake) heed(first hint) {
 	hints := []hint{first}
 	for range len(in.hints) {
 		hints = append(hints, <-in.hints)
 	}
-	var changed []*repository
 	for _, h := range hints {
 		if r := in.Cursors.byID[h.repository]; r != nil {
 			r.note(h.thread, in.Cursors.account.Through.Add(-lookBack), false)
-			changed = append(changed, r)
 		}
 	}
-	return in.Cursors.save(changed...)
 }

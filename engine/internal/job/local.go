@@ -24,7 +24,10 @@ type Transcript struct {
 }
 
 // The most that is kept of a transcript.
-const MaxTranscriptFiles, MaxTranscriptBytes = 200, 16 << 20
+const (
+	MaxTranscriptFiles = 200
+	MaxTranscriptBytes = 16 << 20
+)
 
 // IsSequel reports whether the job goes on with an earlier one's conversation.
 func (s Spec) IsSequel() bool { return s.Local != nil && s.Local.Follows != "" }

@@ -81,11 +81,12 @@ type Round struct {
 // Next reads the file and the branch anew. It returns nil if there is nothing to do.
 func (c *Checklist) Next(ctx context.Context) (*Round, error) {
 	written, err := os.ReadFile(filepath.Join(c.repo.Root, c.path))
-	if errors.Is(err, fs.ErrNotExist) { // an editor is saving it, or another branch lacks it
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // an editor is saving it, or another branch lacks it
 		return nil, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
-	} else if len(written) > maxChecklistBytes || !utf8.Valid(written) || bytes.IndexByte(written, 0) >= 0 {
+	case len(written) > maxChecklistBytes || !utf8.Valid(written) || bytes.IndexByte(written, 0) >= 0:
 		return nil, fmt.Errorf("%s must be UTF-8 text of at most %d KiB; save it as that", c.path, maxChecklistBytes>>10)
 	}
 	head, tip := c.repo.Commit(ctx, "HEAD"), c.repo.Commit(ctx, "refs/heads/"+c.Branch)

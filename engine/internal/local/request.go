@@ -79,9 +79,10 @@ func (c Choice) Pin(ctx context.Context, repo *source.Local, view string, action
 	default:
 		t.Base = repo.UsualBase(ctx, known)
 	}
-	if t.Base == "" {
+	switch t.Base {
+	case "":
 		return t, "", errors.New("HEAD has no earlier commit in common with a base; pass another --base, or --uncommitted")
-	} else if t.Base == t.Head {
+	case t.Head:
 		return t, "", errors.New("there is no change to look at; pass --base REF for commits, or --uncommitted for changes in the work tree")
 	}
 	return t, known, nil

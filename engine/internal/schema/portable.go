@@ -2,7 +2,6 @@ package schema
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -28,10 +27,11 @@ func portable(s gjson.Result, depth int) string {
 		return ""
 	}
 	shape := `{"type":` + members["type"].Raw
-	for _, keyword := range []string{"description", "enum"} {
-		if members[keyword].Exists() {
-			shape += fmt.Sprintf(",%q:%s", keyword, members[keyword].Raw)
-		}
+	if described := members["description"]; described.Exists() {
+		shape += `,"description":` + described.Raw
+	}
+	if choices := members["enum"]; choices.Exists() {
+		shape += `,"enum":` + choices.Raw
 	}
 	switch members["type"].Str {
 	case "array":

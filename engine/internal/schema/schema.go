@@ -23,7 +23,10 @@ import (
 )
 
 // The names of files start with one of these.
-const Own, Shared = "own/", "_shared/"
+const (
+	Own    = "own/"
+	Shared = "_shared/"
+)
 
 // Output is the file of an agent's output.
 const Output = Own + "output-schema.json"

@@ -1,9 +1,10 @@
 package source
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -13,18 +14,20 @@ import (
 	"github.com/minion-appliance/minion/internal/measure"
 )
 
-// checkout times all that a review needs of a warm mirror: the fetch, the limits and the files.
+// checkout times all that a review needs of a warm mirror: the fetch of a new head, the limits and the files.
 func checkout(b *testing.B, origin git.Repo) func() time.Duration {
 	b.Helper()
 	mirrors, dir := NewMirrors(b.TempDir(), DefaultLimits), filepath.Join(b.TempDir(), "checkout")
-	commits, err := origin.Run(b.Context(), "rev-parse", "main~3", "main")
+	base, err := origin.Run(b.Context(), "rev-parse", "main")
 	expect.NoError(b, err)
-	pull := request.Thread{Kind: request.PullRequest, Number: 1, BaseBranch: "base"}
-	pull.Base, pull.Head, _ = strings.Cut(commits, "\n")
-	_, err = origin.Run(b.Context(), "update-ref", "refs/heads/base", pull.Base)
-	expect.NoError(b, err)
+	pull := request.Thread{Kind: request.PullRequest, Base: base, BaseBranch: "main"}
 	return func() time.Duration {
 		defer os.RemoveAll(dir)
+		pull.Number = rand.IntN(1e9)
+		pull.Head, err = origin.Commit(b.Context(), git.Commit{
+			Ref: fmt.Sprintf("refs/pull/%d/head", pull.Number), Parent: base, Author: "writer <writer@example.com>", At: time.Now(), Files: []git.File{git.Text("new", fmt.Sprint(pull.Number))},
+		})
+		expect.NoError(b, err)
 		return measure.Time(func() {
 			expect.NoError(b, mirrors.Borrow(b.Context(), request.Repository{ID: 1, CloneURL: "file://" + origin.GitDir}, "", pull, func(c *Change) error {
 				_, err := c.Checkout(b.Context(), dir, nil)
@@ -40,7 +43,7 @@ func cloneBundleClone(b *testing.B, origin git.Repo) time.Duration {
 	defer os.RemoveAll(dir)
 	return measure.Time(func() {
 		for _, args := range [][]string{
-			{"clone", "--quiet", "file://" + origin.GitDir, dir + "/first"}, {"-C", dir + "/first", "bundle", "create", "--quiet", dir + "/bundle", "--all"},
+			{"clone", "--quiet", "--bare", "file://" + origin.GitDir, dir + "/first"}, {"-C", dir + "/first", "bundle", "create", "--quiet", dir + "/bundle", "--all"},
 			{"clone", "--quiet", dir + "/bundle", dir + "/second"},
 		} {
 			_, err := git.Repo{}.Run(b.Context(), args...)

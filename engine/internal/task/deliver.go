@@ -2,6 +2,7 @@ package task
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -19,6 +20,9 @@ func (r *run) isFinalStage() bool { return r.Delivery != nil && r.stage == len(r
 
 func (r *run) deliver(ctx context.Context) (job.Result, error) {
 	result, err := r.stages(ctx)
+	if len(result.Patch.Net()) == 0 { // as for a fix, there is then only the explanation
+		result.Patch, result.Text = nil, cmp.Or(result.Text, text.Clip(r.answer, job.MaxBodyBytes/2))
+	}
 	if n := len(r.Delivery.Done); n > 0 {
 		result.Caveats = append(result.Caveats, fmt.Sprintf("An earlier job had finished %s, which this one kept. To have a task done anew, reword it.", text.Count(n, "task")))
 	}

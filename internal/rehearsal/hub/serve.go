@@ -89,11 +89,12 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	})
 	if fault.Apply || (fault.Status == 0 && !fault.Drop) {
-		if gitPath.MatchString(r.URL.Path) {
+		switch {
+		case gitPath.MatchString(r.URL.Path):
 			h.serveGit(e.Response, r, sent, user)
-		} else if strings.HasPrefix(r.URL.Path, LogsPath) {
+		case strings.HasPrefix(r.URL.Path, LogsPath):
 			h.Change(func() { h.serveLog(e.Response, r) })
-		} else {
+		default:
 			h.Change(func() { e.Route = h.serveAPI(e.Response, r, sent, user) })
 		}
 	}
