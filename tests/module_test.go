@@ -86,7 +86,7 @@ func TestModuleWithBadSettings(t *testing.T) {
 		goodService + `services.minion.settings.claude.api_key_file = "/nix/store/x-key";`:               "settings.claude.api_key_file would put",
 		goodService + `services.minion.secrets.claude.api_key = ./testdata/module.nix;`:                  "is not of type `string with the absolute path",
 		goodService + `services.minion.secrets.claude.api_key = "/nix/store/x-key";`:                     "outside the Nix store",
-		goodService + `services.minion.settings.admin.github_oauth.client_secret = "s";`: "would put a secret in the Nix store",
+		goodService + `services.minion.settings.admin.github_oauth.client_secret = "s";`:                 "would put a secret in the Nix store",
 		goodService + `services.minion.secrets.claude.api_key = "keys/claude";`:                          "must be an absolute path",
 		goodService + `services.minion.settings.state_dir = "/var/lib/minion2";`:                         "can write only /var/lib/minion",
 		goodService + `services.minion = { interval = "5m"; settings.webhook.listen = ":1"; };`:          "take no webhooks",
