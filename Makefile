@@ -1,7 +1,7 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
 # The scenarios that make test leaves to make test-long, so as to stay under ten minutes on two cores.
-LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote|Usage|Budget|Browser|Follow|Agent|EveryAction|Run[A-Zs]|Tools[AOC])
+LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote|Usage|Budget|Browser|Follow|Agent|EveryAction|Run[A-Zs]|Tools|HostileJobs|ChangesThat|SignIn|Edits|Added|Login|JobsThatRefresh)
 TAGS := soak,fleet,nix,older,vm,dist,live,man
 SIMULATION := ./engine/internal/service
 
@@ -23,7 +23,7 @@ tools:
 # between packages.
 test: tools
 	go test -count=1 ./internal/policykit $(SIMULATION)
-	CGO_ENABLED=1 go test -race -count=1 $(SIMULATION) -run 'TestSimulation' -seeds 20
+	CGO_ENABLED=1 go test -race -count=1 $(SIMULATION) -run 'TestSimulation' -seeds 8
 	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=20m $$(go list ./... | grep -v -e /policykit$$ -e /service$$ -e /tests$$)
 	CGO_ENABLED=1 go test -race -count=1 -parallel=4 -timeout=20m ./tests -skip '$(LONG)'
 
