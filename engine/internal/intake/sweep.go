@@ -26,8 +26,15 @@ func (in *Intake) sweepPeriod() time.Duration {
 func (in *Intake) sweepErrand(now time.Time, period time.Duration) errand {
 	var next *repository
 	var first time.Time
+	isSooner := func(r *repository, due time.Time) bool {
+		return next == nil || cmp.Or(later(due, now).Compare(later(first, now)), r.SweptAt.Compare(next.SweptAt)) < 0
+	}
+	clock := time.Now()
 	for _, r := range in.Cursors.repositories {
-		if due := later(sensible(r.SweptAt, time.Now(), 0).Add(period), r.sweepSetback.notBefore, paidOff(r.ration(in.Cursors.rations.sweeps))); next == nil || cmp.Or(later(due, now).Compare(later(first, now)), r.SweptAt.Compare(next.SweptAt)) < 0 {
+		if next != nil && !first.After(now) && !r.SweptAt.Before(next.SweptAt) {
+			continue // as most are, which keeps a round among thousands cheap
+		}
+		if due := later(sensible(r.SweptAt, clock, 0).Add(period), r.sweepSetback.notBefore, paidOff(r.ration(in.Cursors.rations.sweeps))); isSooner(r, due) {
 			next, first = r, due
 		}
 	}

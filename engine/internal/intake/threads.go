@@ -56,6 +56,9 @@ func (in *Intake) soonest(r *repository, due func(pendingThread) (time.Time, boo
 
 // leadErrand reads a thread in which an insider's command has been seen.
 func (in *Intake) leadErrand(r *repository, queue func() queue) errand {
+	if len(r.Threads) == 0 {
+		return errand{}
+	}
 	now := time.Now()
 	return in.soonest(r, func(pending pendingThread) (time.Time, bool) {
 		if pending.waiting != nil && !slices.ContainsFunc(pending.waiting, func(id int64) bool { return queue().takes(r.id, id) }) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/agent"
 	"github.com/minion-appliance/minion/engine/internal/broker"
+	"github.com/minion-appliance/minion/engine/internal/budget"
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/executor"
 	"github.com/minion-appliance/minion/engine/internal/job"
@@ -113,7 +114,7 @@ func costPerJob(b *testing.B, workers, jobs int) time.Duration {
 	log, err := journal.Load(db, quiet)
 	expect.NoError(b, err)
 	runner := &work.Runner{
-		Journal: log, Sources: oneChange{s.change()}, Policies: policy.NewRegistry("", nil), Transport: provider{}, Log: quiet,
+		Journal: log, Sources: oneChange{s.change()}, Policies: policy.NewRegistry("", nil), Transport: provider{}, Log: quiet, Ledger: budget.NewLedger(&budget.Terms{}),
 		GitToken: func(context.Context) (string, error) { return "", nil }, Room: func() error { return nil },
 		Account: func(context.Context, job.Role, modelapi.Provider) (work.Account, error) {
 			return work.Account{Upstream: broker.Upstream{Provider: modelapi.Codex, BaseURL: "https://provider.test/v1"}}, nil
