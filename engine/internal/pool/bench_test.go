@@ -67,6 +67,10 @@ func (i instant) Open(context.Context, *source.Change, bool) (executor.Workspace
 
 func (instant) Close() error { return nil }
 
+func (instant) Transcript(context.Context, string) (job.Transcript, error) {
+	return job.Transcript{}, nil
+}
+
 func (instant) Call(ctx context.Context, call executor.Call) (agent.Outcome, error) {
 	for range 5 {
 		call.Broker.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "/v1/responses", strings.NewReader(`{"model":"m","store":false}`)))
@@ -98,23 +102,24 @@ func cpu() (total time.Duration) {
 }
 
 // costPerJob runs jobs through the real scheduler, journal, task, broker and pool. GitHub is left out.
-func costPerJob(b *testing.B, workers, jobs int) time.Duration {
+func costPerJob(t testing.TB, workers, jobs int) time.Duration {
 	var profiles strings.Builder
 	for i := range workers {
 		fmt.Fprintf(&profiles, "[[workers]]\nname = \"w%d\"\n", i)
 	}
-	s := newStage(b, 60, profiles.String())
-	words := []string{s.url, s.pin(), b.TempDir()}
+	s := newStage(t, 60, profiles.String())
+	words := []string{s.url, s.pin(), t.TempDir()}
 	for i := range workers {
 		words = append(words, s.token(fmt.Sprint("w", i)))
 	}
-	db, err := store.Open(b.Context(), filepath.Join(b.TempDir(), "store"))
-	expect.NoError(b, err)
+	db, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "store"))
+	expect.NoError(t, err)
 	defer db.Close()
 	log, err := journal.Load(db, quiet)
-	expect.NoError(b, err)
+	expect.NoError(t, err)
 	runner := &work.Runner{
-		Journal: log, Sources: oneChange{s.change()}, Policies: policy.NewRegistry("", nil), Transport: provider{}, Log: quiet, Ledger: budget.NewLedger(&budget.Terms{}),
+		Journal: log, Sources: oneChange{s.change()}, Policies: policy.NewRegistry("", nil), Transport: provider{}, Log: quiet,
+		Ledger: budget.NewLedger(&budget.Terms{}), Transcripts: t.TempDir(),
 		GitToken: func(context.Context) (string, error) { return "", nil }, Room: func() error { return nil },
 		Account: func(context.Context, job.Role, modelapi.Provider) (work.Account, error) {
 			return work.Account{Upstream: broker.Upstream{Provider: modelapi.Codex, BaseURL: "https://provider.test/v1"}}, nil
@@ -139,10 +144,11 @@ func costPerJob(b *testing.B, workers, jobs int) time.Duration {
 		},
 	}}
 	playing := exec.Command(os.Args[0])
-	playing.Env, playing.Stdout = []string{"PATH=" + os.Getenv("PATH"), workersVariable + "=" + strings.Join(words, " ")}, os.Stderr
+	playing.Env = []string{"PATH=" + os.Getenv("PATH"), workersVariable + "=" + strings.Join(words, " ")}
+	playing.Stdout, playing.Stderr = os.Stderr, os.Stderr
 	input, err := playing.StdinPipe()
-	expect.NoError(b, errors.Join(err, playing.Start()))
-	defer func() { expect.NoError(b, errors.Join(input.Close(), playing.Wait())) }()
+	expect.NoError(t, errors.Join(err, playing.Start()))
+	defer func() { expect.NoError(t, errors.Join(input.Close(), playing.Wait())) }()
 
 	began := cpu()
 	for i := range jobs {
@@ -150,20 +156,22 @@ func costPerJob(b *testing.B, workers, jobs int) time.Duration {
 			Request: request.Request{Repository: request.Repository{ID: 1}, Source: request.Source{ID: int64(i)}}, Action: request.Reply,
 			Main: job.Model{Provider: modelapi.Codex, Name: "m"}, Limits: job.Limits{Runtime: time.Hour, Inactivity: time.Hour, Tokens: 1 << 20, MaxRounds: 1},
 		}})
-		if expect.NoError(b, err); i%100 == 99 {
-			expect.NoError(b, scheduler.Run(b.Context(), nil))
+		if expect.NoError(t, err); i%100 == 99 {
+			expect.NoError(t, scheduler.Run(t.Context(), nil))
 		}
 	}
 	cost, used := cpu()-began, map[string]bool{}
 	for id := range jobs {
 		j, _, err := log.History(job.ID(id + 1))
-		expect.NoError(b, err)
-		expect.Equal(b, "the job", fmt.Sprint(j.State(), " ", j.Usage().Total()), "published 550")
+		expect.NoError(t, err)
+		expect.Equal(t, "the job", fmt.Sprint(j.State(), " ", j.Usage().Total()), "published 550")
 		used[j.Executor] = true
 	}
-	expect.Equal(b, "workers that were used", len(used), workers)
+	expect.Equal(t, "workers that were used", len(used), workers)
 	return cost / time.Duration(jobs)
 }
+
+func TestJobsSpreadOverAllWorkers(t *testing.T) { costPerJob(t, 3, 100) }
 
 func BenchmarkFiftyWorkers(b *testing.B) {
 	measure.Against(b, func() time.Duration { return costPerJob(b, 50, 500) }, func() time.Duration { return costPerJob(b, 1, 500) })
