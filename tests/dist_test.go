@@ -54,8 +54,10 @@ func expectDemo(t *testing.T, program string) {
 
 func TestDistArchives(t *testing.T) {
 	first, second, dir := clone(t), clone(t), t.TempDir()
-	sums := shell(t, first, "make -s dist")
-	expect.Equal(t, "from another folder and cache, with another umask and time zone", shell(t, second, "umask 077; chmod -R go= .; make -s dist", "TZ=Asia/Tokyo", "GOCACHE="+t.TempDir()), sums)
+	shell(t, first, "make dist")
+	shell(t, second, "umask 077; chmod -R go= .; make dist", "TZ=Asia/Tokyo", "GOCACHE="+t.TempDir())
+	const sums = "cat dist/SHA256SUMS"
+	expect.Equal(t, "from another folder and cache, with another umask and time zone", shell(t, second, sums), shell(t, first, sums))
 	shell(t, first+"/dist", `sha256sum -c SHA256SUMS; for a in amd64 arm64; do mkdir "$TO/$a"; tar -xzf ./*-$a.tar.gz -C "$TO/$a" --strip-components 1; done`, "TO="+dir)
 	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
 		program, err := elf.Open(filepath.Join(dir, arch, "minion"))
