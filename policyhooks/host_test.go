@@ -162,7 +162,8 @@ func TestNoStateSurvivesACall(t *testing.T) {
 	unless := func(found string) string { return `(if (i32.eqz ` + found + `) (then unreachable))` }
 	initialised := func(code string) string { return `(func (export "_initialize") ` + code + `)` }
 	for name, c := range map[string]struct{ fields, code string }{
-		"memory": {initialised(`(i32.store (i32.const 8) (i32.const 7))`), unless(`(i32.eq (i32.load (i32.const 8)) (i32.const 7))`) + `(i32.store (i32.const 8) (i32.const 9))`},
+		"memory":               {initialised(`(i32.store (i32.const 8) (i32.const 7))`), unless(`(i32.eq (i32.load (i32.const 8)) (i32.const 7))`) + `(i32.store (i32.const 8) (i32.const 9))`},
+		"memory that was zero": {"", unless(`(i32.eqz (i32.load (i32.const 0x1ffffc)))`) + `(i32.store (i32.const 0x1ffffc) (i32.const 9))`},
 		"a global that is not exported": {
 			`(global $g (mut f64) (f64.const 1))` + initialised(`(global.set $g (f64.const 7))`), unless(`(f64.eq (global.get $g) (f64.const 7))`) + `(global.set $g (f64.const 9))`,
 		},

@@ -30,7 +30,7 @@ type instance struct {
 
 // A snapshot is the whole state of an instance that has been initialised.
 type snapshot struct {
-	memory  []byte
+	memory  image
 	globals []uint64
 	world   world
 }
@@ -43,18 +43,18 @@ var anonymous = wazero.NewModuleConfig().WithName("").WithStartFunctions()
 func (p *Policy) instantiate(ctx context.Context) (_ *instance, err error) {
 	select {
 	case in := <-p.idle:
-		copy(in.memory.bytes, p.fresh.memory)
+		in.memory.reset(p.fresh.memory)
 		in.restore(p.fresh)
 		return in, nil
 	default:
 	}
 	in := &instance{policy: p}
 	in.ctx = context.WithValue(ctx, instanceKey{}, in)
-	var image []byte
+	var initial image
 	if p.fresh != nil {
-		image = p.fresh.memory
+		initial = p.fresh.memory
 	}
-	if in.memory, err = p.memories.take(image); err != nil {
+	if in.memory, err = p.memories.take(initial); err != nil {
 		return nil, err
 	}
 	allocator := experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory { return in.memory })
@@ -95,7 +95,7 @@ func (in *instance) setUp() error {
 
 func (in *instance) snapshot() *snapshot {
 	all, _ := in.Memory().Read(0, in.Memory().Size())
-	s := &snapshot{memory: bytes.Clone(all), world: in.world}
+	s := &snapshot{memory: newImage(all), world: in.world}
 	for _, name := range in.policy.module.Globals {
 		s.globals = append(s.globals, in.global(name).Get())
 	}
@@ -104,7 +104,7 @@ func (in *instance) snapshot() *snapshot {
 
 // restore finds the image in memory already, and has only to claim it.
 func (in *instance) restore(s *snapshot) {
-	in.Memory().Grow((uint32(len(s.memory)) - in.Memory().Size()) / wasm.PageBytes)
+	in.Memory().Grow((uint32(s.memory.size()) - in.Memory().Size()) / wasm.PageBytes)
 	for i, name := range in.policy.module.Globals {
 		in.global(name).Set(s.globals[i])
 	}
@@ -114,7 +114,7 @@ func (in *instance) restore(s *snapshot) {
 // release keeps an instance whose whole state the snapshot can put back, which
 // saves filling its table again. Memory cannot shrink, so one that grew goes.
 func (in *instance) release(answered bool) {
-	if fresh := in.policy.fresh; answered && fresh != nil && in.memory.used == len(fresh.memory) {
+	if fresh := in.policy.fresh; answered && fresh != nil && in.memory.used == fresh.memory.size() {
 		select {
 		case in.policy.idle <- in:
 			return
@@ -128,7 +128,7 @@ func (in *instance) close() {
 	_ = in.Close(in.ctx) // it has no files to flush
 	usual := 0
 	if in.policy.fresh != nil {
-		usual = len(in.policy.fresh.memory)
+		usual = in.policy.fresh.memory.size()
 	}
 	in.policy.memories.give(in.memory, usual)
 }

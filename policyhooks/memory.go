@@ -1,6 +1,10 @@
 package policyhooks
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+	"slices"
+)
 
 // keptGrowth is how far a call may grow a memory for it to be used again.
 const keptGrowth = 4 << 20
@@ -17,10 +21,43 @@ type memory struct {
 	used  int // beyond this it is all zero
 }
 
+// An image is what a memory held, in blocks. Much of a guest's memory is zero and is
+// never written, so those blocks share one slice, which stays in the processor's cache.
+type image [][]byte
+
+const blockBytes = 4096
+
+var zeros [blockBytes]byte
+
+func newImage(of []byte) (im image) {
+	for block := range slices.Chunk(of, blockBytes) {
+		if bytes.Equal(block, zeros[:]) {
+			im = append(im, zeros[:])
+		} else {
+			im = append(im, bytes.Clone(block))
+		}
+	}
+	return im
+}
+
+func (im image) size() int { return len(im) * blockBytes }
+
+// reset leaves the image, and after it nothing but zeros. It writes only the
+// blocks that differ, so that the others take no room.
+func (m *memory) reset(to image) {
+	for i, want := range to {
+		if block := m.bytes[i*blockBytes:][:blockBytes]; !bytes.Equal(block, want) {
+			copy(block, want)
+		}
+	}
+	clear(m.bytes[to.size():max(to.size(), m.used)])
+	m.used = to.size()
+}
+
 func newMemories(size int) *memories { return &memories{size, make(chan *memory, maxIdle)} }
 
-// take returns a memory that holds image, and after that nothing but zeros.
-func (ms *memories) take(image []byte) (m *memory, err error) {
+// take returns a memory that is reset to an image.
+func (ms *memories) take(holding image) (m *memory, err error) {
 	select {
 	case m = <-ms.idle:
 	default:
@@ -29,9 +66,7 @@ func (ms *memories) take(image []byte) (m *memory, err error) {
 			return nil, fmt.Errorf("the host has no memory for it: %w", err)
 		}
 	}
-	copy(m.bytes, image)
-	clear(m.bytes[len(image):max(len(image), m.used)])
-	m.used = len(image)
+	m.reset(holding)
 	return m, nil
 }
 
