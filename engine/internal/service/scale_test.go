@@ -34,7 +34,7 @@ func TestScaleIdleRepositoriesCostAlmostNothing(t *testing.T) {
 func TestScaleBurstOf500CommandsEndsWith500Results(t *testing.T) {
 	t.Parallel()
 	w := newWorld(1, 50)
-	w.settings = "max_concurrent_jobs = 8"
+	w.settings = "max_concurrent_jobs = 8\nbudget.requester_hourly_jobs = 0" // one writer asks for them all
 	w.plan(10*time.Minute, func() {
 		for i := range 500 {
 			w.ask(w.listed[i%50], nil, w.writer, "review", hub.Comment)
