@@ -36,6 +36,7 @@ func TestSoakKillAtRandomMoments(t *testing.T) {
 	eachProvider(t, func(t *testing.T, p modelapi.Provider) {
 		w := newWorldWith(t, p)
 		w.configure("", "publication_grace_seconds = 2")
+		w.configure("[budget]", "requester_hourly_jobs = 0")
 		w.play(edit)
 		dice, words := rand.New(rand.NewPCG(1, uint64(len(p)))), []string{"review", "fix", "audit"}
 		asked, bills := 0, map[string]map[string]bool{}
