@@ -22,7 +22,7 @@ func TestStalledCallEndsAtEachTimeLimit(t *testing.T) {
 			w.startCapped("once").wait(0)
 			w.expectJobs(end)
 			w.tally(1, 0, 1)
-			expect.Contains(t, w.posts(hub.Comment)[0].Body, "1m0s ("+key+")")
+			expect.Contains(t, w.posts(hub.Comment)[0].Body, "1m0s ("+key+", or an agent's ")
 		})
 	}
 }
