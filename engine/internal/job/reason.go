@@ -57,6 +57,7 @@ const (
 	NoBudgetLeft     Reason = "no_budget_left"
 	RecordsTooLarge  Reason = "records_too_large"
 	CallFailed       Reason = "call_failed"
+	ModelRefused     Reason = "model_refused"
 	SandboxLimit     Reason = "sandbox_limit"
 	BadAnswer        Reason = "invalid_answer"
 	AnswerTooLarge   Reason = "answer_too_large"
@@ -110,6 +111,7 @@ var meanings = map[Reason]struct {
 	NoBudgetLeft:     {Refused, "A budget of this bot has run out, so the job was not started."},
 	RecordsTooLarge:  {Failed, "The job did more than the bot keeps a record of."},
 	CallFailed:       {Failed, "The model call failed." + again},
+	ModelRefused:     {Failed, "The model's provider refused this task under its usage policy."},
 	SandboxLimit:     {Failed, "The job went over a limit of its sandbox."},
 	BadAnswer:        {Failed, "The model's answer did not have the required form, so it was not posted." + again},
 	AnswerTooLarge:   {Failed, "The answer is too long to post. The bot's operator can read it."},
