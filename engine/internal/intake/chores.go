@@ -59,8 +59,9 @@ func (in *Intake) chore(r *repository, soFar setback, putOff func(setback), do f
 func (in *Intake) vetStranger(ctx context.Context, r *repository, repo *forge.Repo, s *stranger) error {
 	served, _ := in.Gate.Roster.Repository(r.id)
 	first := s.Commands[0]
-	verdict, err := in.Gate.Vet(ctx, repo, served.Rule, request.Request{Source: first.Source, Requester: s.Account, Command: first.Command})
+	verdict, err := in.vet(ctx, repo, served.Rule, request.Request{Source: first.Source, Requester: s.Account, Command: first.Command})
 	if err != nil {
+		s.Commands = append(s.Commands[1:], first) // so that a deleted command holds up no other
 		return err
 	}
 	settled := len(s.Commands)

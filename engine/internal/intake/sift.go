@@ -65,5 +65,6 @@ func (r *repository) setAside(author request.Account, seen sighting) *stranger {
 		return nil
 	}
 	s.Commands = append(s.Commands, seen)
+	s.setback = setback{}
 	return s
 }

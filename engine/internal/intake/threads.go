@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/gate"
 	"github.com/minion-appliance/minion/engine/internal/journal"
 	"github.com/minion-appliance/minion/engine/internal/request"
 )
@@ -159,10 +161,21 @@ func (in *Intake) scan(ctx context.Context, r *repository, repo *forge.Repo, num
 	return waiting, errors.Join(failures...)
 }
 
+// vet asks the gate about a post that REST has listed. GraphQL can lag behind REST, so
+// a recent post that it cannot find is an error to retry, and not yet a deleted post.
+func (in *Intake) vet(ctx context.Context, repo *forge.Repo, rule request.Rule, r request.Request) (gate.Verdict, error) {
+	verdict, err := in.Gate.Vet(ctx, repo, rule, r)
+	recent := r.Source.At.After(in.Cursors.account.Through.Add(-lookBack)) // both times are GitHub's
+	if verdict.Denied == request.SourceGone && recent {
+		return gate.Verdict{}, fmt.Errorf("GitHub's GraphQL API cannot find %s yet", r.Source.URL)
+	}
+	return verdict, err
+}
+
 // judge makes a job of a command, or says why not.
 func (in *Intake) judge(ctx context.Context, repo *forge.Repo, r request.Request) (request.Denial, error) {
 	served, _ := in.Gate.Roster.Repository(repo.ID)
-	verdict, err := in.Gate.Vet(ctx, repo, served.Rule, r)
+	verdict, err := in.vet(ctx, repo, served.Rule, r)
 	if err != nil || verdict.Denied != "" {
 		return verdict.Denied, err
 	}
