@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -86,10 +87,24 @@ func (p *parts) endpointSteps() (steps []step) {
 			defer cancel()
 			upstream, err := p.accounts.upstream(ctx, account)
 			if err == nil {
-				err = upstream.VerifyKey(ctx, broker.NewTransport())
+				err = upstream.Verify(ctx, broker.NewTransport(), p.modelsPaidBy(account))
+			}
+			if errors.Is(err, broker.ErrUnconfirmed) {
+				return "", caution{err}
 			}
 			return upstream.BaseURL + " accepts the key", err
 		}})
 	}
 	return steps
+}
+
+// modelsPaidBy names the models of the roles that use an account.
+func (p *parts) modelsPaidBy(account config.Account) (names []string) {
+	for role, model := range map[job.Role]job.Model{job.Main: p.main, job.CriticRole: p.critic} {
+		if model.Name != "" && p.config.Account(role, model.Provider).String() == account.String() {
+			names = append(names, model.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }

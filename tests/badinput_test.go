@@ -110,9 +110,9 @@ func TestManyLongFindingsAreRefusedTogether(t *testing.T) {
 	w.expectJobs("failed/answer_too_large")
 }
 
-func TestProviderFailureAfterOutputIsFinal(t *testing.T) {
+func TestInvalidRequestAfterOutputIsFinal(t *testing.T) {
 	w := newWorld(t)
-	w.play(model.Script{Run: []string{"true"}, Faults: []model.Fault{{Request: 2, Status: 401}, {Request: 3, Status: 401}, {Request: 4, Status: 401}}})
+	w.play(model.Script{Run: []string{"true"}, Faults: []model.Fault{{Request: 2, Status: 400}}})
 	w.ask()
 	w.once()
 	w.once()

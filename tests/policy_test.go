@@ -315,8 +315,8 @@ func TestShellGuard(t *testing.T) {
 func TestBrokenToolPolicyBlocksEveryCallButNotTheAnswer(t *testing.T) {
 	w := newWorldWith(t, modelapi.Claude)
 	w.addPolicy("broken", wat.Hook(abi.AdmitToolCall, trap, ""))
-	// The empty stream makes Claude ask again without one.
-	w.play(model.Script{Run: []string{"echo ran=$((1+1))", "echo ran=$((1+1))"}, Faults: []model.Fault{{Request: 1, Empty: true}}})
+	// The error in the stream makes Claude ask again without one.
+	w.play(model.Script{Run: []string{"echo ran=$((1+1))", "echo ran=$((1+1))"}, Faults: []model.Fault{{Request: 1, Status: 400, InStream: true}}})
 	w.ask()
 	w.once()
 	w.expectJobs("published")

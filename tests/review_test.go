@@ -157,6 +157,7 @@ func TestProviderDialects(t *testing.T) {
 		settings   string
 		script     model.Script
 		incomplete bool
+		rejected   int // requests that get no output
 		check      func(*world)
 	}{
 		"codex without code mode": {provider: modelapi.Codex, settings: `model = "gpt-5.5"`, script: model.Script{Run: two, Think: "Hm."}},
@@ -168,8 +169,8 @@ func TestProviderDialects(t *testing.T) {
 		"claude compressed":             {provider: modelapi.Claude, script: model.Script{Run: two, Gzip: true}},
 		"codex compacts":                {provider: modelapi.Codex, script: model.Script{Run: two, InputTokens: 990_000}, check: wasCompacted},
 		"claude compacts":               {provider: modelapi.Claude, script: model.Script{Run: two, InputTokens: 990_000}, check: wasCompacted},
-		"codex retries a cut stream":    {provider: modelapi.Codex, script: model.Script{Faults: []model.Fault{{Request: 1, Cut: true}}}, incomplete: true},
-		"claude stops streaming": {provider: modelapi.Claude, script: model.Script{Faults: []model.Fault{{Request: 1, Empty: true}}}, incomplete: true, check: func(w *world) {
+		"codex retries a cut stream":    {provider: modelapi.Codex, script: model.Script{Faults: []model.Fault{{Request: 1, Cut: true, AfterOutput: true}}}, incomplete: true},
+		"claude stops streaming": {provider: modelapi.Claude, script: model.Script{Faults: []model.Fault{{Request: 1, Status: 400, InStream: true}}}, rejected: 1, check: func(w *world) {
 			expect.Equal(w.t, "the retry streams", w.modelRequests()[1].Stream, false)
 			expect.Equal(w.t, "its cached tokens", w.job("1").Usage.CacheRead, model.Usage.CacheRead)
 		}},
@@ -186,7 +187,7 @@ func TestProviderDialects(t *testing.T) {
 			usage := w.job("1").Usage
 			expect.Equal(t, "incomplete", usage.Incomplete, c.incomplete)
 			if !c.incomplete {
-				expect.Equal(t, "output tokens", usage.Output, model.Usage.Output*int64(len(w.modelRequests())))
+				expect.Equal(t, "output tokens", usage.Output, model.Usage.Output*int64(len(w.modelRequests())-c.rejected))
 			}
 			if c.check != nil {
 				c.check(w)

@@ -60,6 +60,9 @@ func messagesEvents(model string, reply Reply) (json.RawMessage, []event) {
 			block{Type: "input_json_delta", Partial: &input[0]}, block{Type: "input_json_delta", Partial: &input[1]})
 		done.StopReason = "tool_use"
 	}
+	if reply.Refused {
+		done.StopReason = "refusal"
+	}
 	return encode(done), append(events,
 		event{Type: "message_delta", Delta: encode(block{StopReason: done.StopReason}), Usage: &WireUsage{Output: done.Usage.Output}},
 		event{Type: "message_stop"})

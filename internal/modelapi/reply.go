@@ -12,6 +12,7 @@ type Reply struct {
 	Reasoning string
 	Text      string
 	Call      *ToolCall
+	Refused   bool   // Anthropic's classifiers stopped the response
 	Usage     *Usage // nil leaves the counts out
 }
 

@@ -28,7 +28,7 @@ func (u Usage) Since(earlier Usage) Usage {
 func (u Usage) Total() int64 { return u.Input + u.CacheRead + u.CacheCreation + u.Output }
 
 // Charge is what counts against a budget. A cache read counts a tenth, which
-// is about what it costs.
+// errs on the high side: the newest models charge a twentieth or less.
 func (u Usage) Charge() int64 { return u.Input + u.CacheRead/10 + u.CacheCreation + u.Output }
 
 // WireUsage is the usage object of either API. They share two names, but

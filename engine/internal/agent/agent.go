@@ -127,8 +127,10 @@ type Outcome struct {
 	// Usage is the CLI's count for the whole session so far, or nil if it gave none.
 	Usage *modelapi.Usage
 	// TurnedAway says that, by the CLI's account, the provider did no work: it
-	// refused the login, or is at a limit.
+	// refused the login, is at a limit, or is down.
 	TurnedAway bool
+	// PolicyRefusal says that, by the CLI's account, the provider's usage policy forbids the task.
+	PolicyRefusal bool
 }
 
 // tokens bounds a CLI's count, so that no sum of counts is negative or overflows.

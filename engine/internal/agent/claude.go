@@ -33,12 +33,15 @@ func claudeEnv(access Access) []string {
 		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
 		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", // or "@path" in a description would inline that file
 		"CLAUDE_CODE_MAX_RETRIES=2",
+		"CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK=1", // or another model would answer after a refusal
 		"CLAUDE_CODE_DISABLE_CLAUDE_MDS=1", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "ENABLE_TOOL_SEARCH=false",
 	}
 	if access == ByLogin {
 		return append(env, "ENABLE_CLAUDEAI_MCP_SERVERS=false") // the account's connectors
 	}
-	return append(env, "ANTHROPIC_BASE_URL=http://"+sandbox.Address, "ANTHROPIC_API_KEY="+claudeKey)
+	return append(env, "ANTHROPIC_BASE_URL=http://"+sandbox.Address, "ANTHROPIC_API_KEY="+claudeKey,
+		// The broker sends nothing while it waits out an outage, which can last as long as a job: a day.
+		"API_TIMEOUT_MS=86400000", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS=86400000", "API_FORCE_IDLE_TIMEOUT=0")
 }
 
 func (claude) Login() Login {
@@ -160,6 +163,7 @@ type claudeLine struct {
 	Session               string          `json:"session_id"`
 	IsError               bool            `json:"is_error"`
 	TerminalReason        string          `json:"terminal_reason"`
+	StopReason            string          `json:"stop_reason"`
 	Answer                json.RawMessage `json:"structured_output"`
 	Error                 json.RawMessage // why a request failed, on a retry or on a message that the CLI made up
 	Status                int             `json:"error_status"`
@@ -173,13 +177,14 @@ func (s *claudeStream) Read(line []byte) []Event {
 		return nil
 	}
 	if e.Type == "assistant" || e.Subtype == "api_retry" {
-		refused := e.Error != nil && (string(e.Error) == `"authentication_failed"` || turnsAway(cmp.Or(e.Status, e.FinalStatus)))
+		refused := e.isOutage()
 		s.refused, s.worked = s.refused || refused, s.worked || !refused
 	}
 	switch {
 	case e.Type == "result" && s.outcome == nil:
 		s.outcome = e.outcome()
 		s.outcome.Usage, s.outcome.TurnedAway = e.usage(), s.refused && !s.worked && s.outcome.Failure != ""
+		s.outcome.PolicyRefusal = e.StopReason == "refusal" && s.outcome.Failure != ""
 	case e.Type == "system" && e.Subtype == "api_retry":
 		return []Event{{Notice, "a request failed and is being retried"}}
 	case e.Type == "assistant" || e.Type == "user":
@@ -188,7 +193,21 @@ func (s *claudeStream) Read(line []byte) []Event {
 	return nil
 }
 
-func turnsAway(status int) bool { return slices.Contains([]int{401, 403, 429, 529}, status) }
+// claudeOutages are the CLI's names for trouble with the provider or the account.
+var claudeOutages = []string{
+	"authentication_failed", "billing_error", "account_on_hold", "rate_limit", "overloaded", "server_error", "model_not_found",
+}
+
+// isOutage reports whether the line tells of a request that failed through no fault of its own.
+func (e claudeLine) isOutage() bool {
+	if e.Error == nil {
+		return false
+	}
+	status := cmp.Or(e.Status, e.FinalStatus)
+	return slices.Contains(claudeOutages, gjson.ParseBytes(e.Error).Str) ||
+		(status == 0 && e.Subtype == "api_retry") || // there was no connection
+		(status != 0 && modelapi.ClassifyError(status, gjson.GetBytes(e.Message.Content, "0.text").Str) == modelapi.Unavailable)
+}
 
 func (e claudeLine) usage() *modelapi.Usage {
 	if e.ModelUsage == nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -213,7 +214,7 @@ func (s *codexStream) Read(line []byte) []Event {
 	if json.Unmarshal(line, &e) != nil {
 		return nil
 	}
-	s.worked = s.worked || (e.Item.Type != "" && e.Item.Type != "error") || (e.Type == "error" && !codexTurnedAway.MatchString(e.Message))
+	s.worked = s.worked || (e.Item.Type != "" && e.Item.Type != "error") || (e.Type == "error" && !isCodexOutage(e.Message))
 	switch strings.TrimSpace(e.Type + " " + e.Item.Type) {
 	case "thread.started":
 		s.session = e.Thread
@@ -240,13 +241,31 @@ func (s *codexStream) Read(line []byte) []Event {
 	case "turn.completed":
 		s.outcome = cmp.Or(s.outcome, &Outcome{Answer: []byte(s.lastMessage), Session: s.session, Usage: e.Usage.split()})
 	case "turn.failed":
-		s.outcome = cmp.Or(s.outcome, &Outcome{Failure: cmp.Or(e.Error.Message, "the turn failed"), TurnedAway: !s.worked && codexTurnedAway.MatchString(e.Error.Message)})
+		s.outcome = cmp.Or(s.outcome, &Outcome{
+			Failure:       cmp.Or(e.Error.Message, "the turn failed"),
+			TurnedAway:    !s.worked && isCodexOutage(e.Error.Message),
+			PolicyRefusal: modelapi.ClassifyError(0, e.Error.Message) == modelapi.PolicyRefusal,
+		})
 	}
 	return nil
 }
 
-// codexTurnedAway goes by words, since Codex prints no status code apart.
-var codexTurnedAway = regexp.MustCompile(`(?i)status:? (401|403|429|529)\b|usage limit|(access|refresh) token|sign in again`)
+var (
+	codexStatus      = regexp.MustCompile(`(?i)status:? (\d{3})\b`)
+	codexOutageWords = regexp.MustCompile(`(?i)(usage|rate) limit|out of credits|spend cap|quota exceeded|at capacity|` +
+		`high demand|overloaded|stream disconnected|connection failed|(access|refresh) token|sign in again|newer version`)
+)
+
+// isCodexOutage reports whether a request failed through no fault of its own.
+// It goes by words, since Codex prints no status code apart.
+func isCodexOutage(message string) bool {
+	status := 0
+	if stated := codexStatus.FindStringSubmatch(message); stated != nil {
+		status, _ = strconv.Atoi(stated[1]) // three digits
+	}
+	fromProvider := status != 0 || codexOutageWords.MatchString(message)
+	return fromProvider && modelapi.ClassifyError(status, message) == modelapi.Unavailable
+}
 
 type codexUsage struct {
 	Input         int64 `json:"input_tokens"` // the cached ones included

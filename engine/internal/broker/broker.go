@@ -36,6 +36,8 @@ type Upstream struct {
 	// Anthropic's does not.
 	BaseURL string
 	Key     string
+	// Headers are added to each request.
+	Headers map[string]string
 	// Section is where the configuration sets them.
 	Section string
 	// AllowFields and AllowKinds extend what a request may contain.
@@ -56,6 +58,10 @@ type Grant struct {
 	Metered func(modelapi.Usage) error
 	// Progress is told when the provider sends output.
 	Progress func()
+	// Waiting is told of each outage that the broker waits out, and for how long.
+	Waiting func(cause string, wait time.Duration)
+	// ReadKey, if set, is asked for the key after each wait, so that a replaced one ends the outage.
+	ReadKey func() (string, error)
 	// Refused is told why a request was not forwarded.
 	Refused func(reason string)
 	// Halt is told why the call cannot go on. Nothing is forwarded after it.
@@ -74,10 +80,14 @@ type Receipt struct {
 	// Reached says that the provider may have worked on a request. If it is
 	// false, the call certainly cost nothing.
 	Reached bool
-	// TurnedAway is the last reason for which the provider could not be
-	// connected to or would not serve, and RetryAfter how long it asked for.
+	// TurnedAway is why the provider was unavailable for the last request, if it
+	// was, and RetryAfter how long it asked for.
 	TurnedAway string
 	RetryAfter time.Duration
+	// Rejected is why the provider found the last request invalid, if it did.
+	Rejected string
+	// PolicyRefusal says that it refused the last request under its usage policy.
+	PolicyRefusal bool
 	// Refusal is why the broker last refused a request.
 	Refusal string
 }
@@ -94,6 +104,7 @@ type Call struct {
 	leave     context.CancelFunc
 
 	mu       sync.Mutex
+	key      string
 	halted   error
 	failures int
 	receipt  Receipt
@@ -104,6 +115,7 @@ var errClosed = errors.New("the call is over")
 // Open starts brokering a call. Its intent must be in the journal already.
 func Open(grant Grant, transport http.RoundTripper) *Call {
 	c := &Call{grant: grant, rules: rulesFor(grant), transport: transport, slots: make(chan struct{}, maxInFlight)}
+	c.key = grant.Key
 	c.gone, c.leave = context.WithCancel(context.Background())
 	return c
 }
@@ -205,26 +217,32 @@ func (c *Call) refuse(w http.ResponseWriter, status int, reason error) {
 	modelapi.Refuse(w, status, "minion: "+reason.Error())
 }
 
-// charge records a request that the provider may have worked on.
-func (c *Call) charge(usage modelapi.Usage) {
+// upstream returns the endpoint with its latest key.
+func (c *Call) upstream() Upstream {
 	c.mu.Lock()
-	c.receipt.Reached = true
-	c.receipt.Usage = c.receipt.Usage.Plus(usage)
+	defer c.mu.Unlock()
+	upstream := c.grant.Upstream
+	upstream.Key = c.key
+	return upstream
+}
+
+// charge records a request that the provider may have worked on.
+func (c *Call) charge(usage modelapi.Usage, policyRefusal bool) {
+	c.mu.Lock()
+	c.receipt = Receipt{
+		Usage: c.receipt.Usage.Plus(usage), Reached: true, PolicyRefusal: policyRefusal, Refusal: c.receipt.Refusal,
+	}
 	c.mu.Unlock()
 	if err := c.grant.Metered(usage); err != nil {
 		c.halt(err)
 	}
 }
 
-// turnedAway records a request that the provider certainly did not work on.
-// If the call has cost nothing yet and a quick retry cannot help, it is halted,
-// so that the job waits in the queue and not in a sandbox.
-func (c *Call) turnedAway(why string, retryAfter time.Duration, lasting bool) {
+// rejected records a request that the provider would never serve. It has cost nothing.
+func (c *Call) rejected(why string, class modelapi.ErrorClass) {
 	c.mu.Lock()
-	c.receipt.TurnedAway, c.receipt.RetryAfter = why, retryAfter
-	reached := c.receipt.Reached
-	c.mu.Unlock()
-	if lasting && !reached {
-		c.halt(ErrUnavailable)
-	}
+	defer c.mu.Unlock()
+	c.failures++
+	c.receipt.TurnedAway, c.receipt.RetryAfter = "", 0
+	c.receipt.Rejected, c.receipt.PolicyRefusal = why, class == modelapi.PolicyRefusal
 }

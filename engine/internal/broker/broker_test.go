@@ -105,9 +105,7 @@ var errBudget = errors.New("the budget is used up")
 func newBench(t *testing.T, budget int64, provider http.HandlerFunc) bench {
 	t.Helper()
 	upstream := httptest.NewServer(provider)
-	if t.Cleanup(upstream.Close); provider == nil {
-		upstream.Close()
-	}
+	t.Cleanup(upstream.Close)
 	b := bench{halted: make(chan error, 10)}
 	var spent atomic.Int64
 	b.Call = Open(Grant{
@@ -183,37 +181,22 @@ func TestStreamsPassAtOnceAndAreMeteredAfterAHangUp(t *testing.T) {
 	expect.Equal(t, "receipt", b.Close(), Receipt{Usage: modelapi.Usage{Input: 70, Output: 30}, Reached: true})
 }
 
-func TestOnlyCertainRefusalsAreUnpaid(t *testing.T) {
-	status := func(code int) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) {
+func TestLongRetryAfterHaltsAnUnpaidCallAtOnce(t *testing.T) {
+	for _, status := range []int{307, 401, 403, 429, 500, 529} {
+		b := newBench(t, 1000, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "60")
 			w.Header().Set("Location", "/elsewhere")
-			http.Error(w, "about "+key, code)
-		}
-	}
-	for name, c := range map[string]struct {
-		provider                   http.HandlerFunc
-		reached, estimated, halted bool
-	}{
-		"no connection": {},
-		"401":           {provider: status(401), halted: true},
-		"403":           {provider: status(403), halted: true},
-		"429":           {provider: status(429), halted: true},
-		"529":           {provider: status(529), halted: true},
-		"400":           {provider: status(400), reached: true},
-		"307":           {provider: status(307), reached: true},
-		"500":           {provider: status(500), reached: true, estimated: true},
-		"a lost answer": {provider: func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, reached: true, estimated: true},
-	} {
-		b := newBench(t, 1000, c.provider)
+			http.Error(w, "about "+key, status)
+		})
 		expect.Lacks(t, b.ask(t), key, "elsewhere")
-		receipt := b.Close()
-		expect.Equal(t, name, [4]bool{receipt.Reached, receipt.TurnedAway == "", receipt.Usage.Incomplete && receipt.Usage.Input > 0, len(b.halted) > 0},
-			[4]bool{c.reached, c.reached, c.estimated, c.halted})
-		if c.halted && (receipt.RetryAfter != time.Minute || !errors.Is(<-b.halted, ErrUnavailable)) {
-			t.Errorf("%s: %+v", name, receipt)
-		}
+		expect.Equal(t, "the halt", <-b.halted, ErrUnavailable)
+		expect.Equal(t, "the wait", b.Close().RetryAfter, time.Minute)
 	}
+}
+
+func TestErrorThatReachesTheCLIHoldsNoKey(t *testing.T) {
+	b := newBench(t, 1000, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "about "+key, http.StatusBadRequest) })
+	expect.Contains(t, b.ask(t), "about [key]")
 }
 
 func TestSilenceIsChargedByItsLength(t *testing.T) {

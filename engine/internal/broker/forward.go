@@ -9,19 +9,12 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/minion-appliance/minion/internal/modelapi"
 )
-
-// statusOverloaded is Anthropic's own status.
-const statusOverloaded = 529
-
-// quickRetry is the longest Retry-After that is left to the CLI.
-const quickRetry = 10 * time.Second
 
 // Headers that pass, by prefix. The rest, credentials and account selectors
 // among them, are dropped. So is Accept-Encoding: the transport then asks for
@@ -62,6 +55,9 @@ func (u Upstream) request(ctx context.Context, method, route string, body []byte
 	if err != nil {
 		return nil, err
 	}
+	for name, value := range u.Headers {
+		r.Header.Set(name, value)
+	}
 	r.Header.Set("Content-Type", "application/json")
 	if u.Provider == modelapi.Claude {
 		r.Header.Set("X-Api-Key", u.Key)
@@ -72,29 +68,23 @@ func (u Upstream) request(ctx context.Context, method, route string, body []byte
 	return r, nil
 }
 
-// VerifyKey asks the provider for its list of models, which is free.
-func (u Upstream) VerifyKey(ctx context.Context, transport http.RoundTripper) error {
-	r, err := u.request(ctx, http.MethodGet, "/v1/models", nil)
-	if err != nil {
-		return err
-	}
-	resp, err := transport.RoundTrip(r)
-	if err != nil {
-		return fmt.Errorf("cannot reach %s: %w; check the network and %s.base_url", u.BaseURL, err, u.Section)
-	}
-	defer resp.Body.Close()
-	switch resp.StatusCode {
-	case http.StatusOK:
-		return nil
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return fmt.Errorf("%s refuses the key (%d); put a valid one in %s.api_key_file", u.BaseURL, resp.StatusCode, u.Section)
-	default:
-		return fmt.Errorf("%s answers %d when asked for its models; check %s.base_url", u.BaseURL, resp.StatusCode, u.Section)
+// forward sends a checked body until the provider serves it or finds it invalid, and relays that response.
+// The caller sees nothing of an outage: not even a header is sent before then.
+func (c *Call) forward(w http.ResponseWriter, r *http.Request, body []byte) {
+	for tries := 1; ; tries++ {
+		outage := c.send(w, r, body)
+		if outage == nil {
+			return
+		}
+		if err := c.waitOut(r.Context(), outage, tries); err != nil {
+			modelapi.Refuse(w, http.StatusBadRequest, "minion: "+err.Error())
+			return
+		}
 	}
 }
 
-// forward sends a checked body, and relays the response.
-func (c *Call) forward(w http.ResponseWriter, r *http.Request, body []byte) {
+// send makes one attempt. It answers the caller, unless it returns an outage, which has cost nothing.
+func (c *Call) send(w http.ResponseWriter, r *http.Request, body []byte) (outage *failure) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	defer context.AfterFunc(r.Context(), func() { time.AfterFunc(hangUpTime, cancel) })()
@@ -107,38 +97,45 @@ func (c *Call) forward(w http.ResponseWriter, r *http.Request, body []byte) {
 	if r.URL.RawQuery == "beta=true" {
 		route += "?beta=true"
 	}
-	out, err := c.grant.request(ctx, http.MethodPost, route, body)
+	upstream := c.upstream()
+	out, err := upstream.request(ctx, http.MethodPost, route, body)
 	if err != nil {
 		c.refuse(w, http.StatusBadRequest, err)
-		return
+		return nil
 	}
 	copyHeaders(out.Header, r.Header, requestHeaders)
 	out.Header.Set("Accept", r.Header.Get("Accept"))
 
+	var failed *failure
 	resp, err := c.transport.RoundTrip(out)
 	if err != nil {
-		if connected.Load() {
-			c.charge(m.result(time.Now()))
-		} else {
-			c.turnedAway("no connection: "+err.Error(), 0, false)
-		}
-		modelapi.Refuse(w, http.StatusBadGateway, "minion: the provider did not answer")
-		return
-	}
-	defer resp.Body.Close()
-	copyHeaders(w.Header(), resp.Header, responseHeaders)
-	if resp.StatusCode == http.StatusOK {
-		c.relay(w, resp, m)
+		failed = &failure{message: "no connection: " + err.Error()}
 	} else {
-		c.relayFailure(w, resp, m)
+		defer resp.Body.Close()
+		failed = awaitOutput(resp)
 	}
+	switch {
+	case failed == nil:
+		c.relay(w, resp, m)
+	case ctx.Err() != nil && connected.Load() && failed.status == 0:
+		// It was the broker that hung up. A model that is silent may be reasoning, which is billed.
+		c.charge(m.result(time.Now()), false)
+		modelapi.Refuse(w, http.StatusBadGateway, "minion: the provider did not answer")
+	case failed.class == modelapi.Unavailable:
+		return failed
+	default:
+		c.rejected(failed.describe(upstream.Key), failed.class)
+		relayError(w, resp, upstream.Key)
+	}
+	return nil
 }
 
 // relay passes output on as it arrives. It charges for the response before it
 // passes on the bytes that complete it, so the caller's next request always
 // meets the new total.
 func (c *Call) relay(w http.ResponseWriter, resp *http.Response, m *meter) {
-	m.stream = strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream")
+	copyHeaders(w.Header(), resp.Header, responseHeaders)
+	m.stream = isStream(resp)
 	caller := http.NewResponseController(w)
 	// A caller that stops reading must not keep the response from being metered.
 	defer context.AfterFunc(c.gone, func() { _ = caller.SetWriteDeadline(time.Now()) })()
@@ -149,9 +146,13 @@ func (c *Call) relay(w http.ResponseWriter, resp *http.Response, m *meter) {
 		if m.read(buffer[:n]) {
 			c.grant.Progress()
 		}
+		if m.interrupted { // both CLIs repeat a request whose stream is cut, but give up on some errors
+			n, err = 0, io.ErrUnexpectedEOF
+		}
 		if !charged && (m.complete || err != nil) {
 			charged = true
-			c.charge(m.result(time.Now()))
+			usage := m.result(time.Now())
+			c.charge(usage, m.refused)
 		}
 		// Errors are ignored, to read on for the count if the caller has gone.
 		_, _ = w.Write(s.pass(buffer[:n], errors.Is(err, io.EOF)))
@@ -164,33 +165,14 @@ func (c *Call) relay(w http.ResponseWriter, resp *http.Response, m *meter) {
 	}
 }
 
-func (c *Call) relayFailure(w http.ResponseWriter, resp *http.Response, m *meter) {
-	c.mu.Lock()
-	c.failures++
-	c.mu.Unlock()
-	status := resp.StatusCode
-	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-	retryAfter := time.Duration(min(seconds, 3600)) * time.Second
+// relayError passes on an error that the caller may be able to mend, such as a context overflow.
+func relayError(w http.ResponseWriter, resp *http.Response, key string) {
+	copyHeaders(w.Header(), resp.Header, responseHeaders)
 	w.Header().Del("Content-Encoding")
-	switch {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		// The body may quote a part of the key.
-		why := fmt.Sprintf("the provider refuses the key (%d); run `minion check`", status)
-		c.turnedAway(why, retryAfter, true)
-		modelapi.Refuse(w, status, "minion: "+why)
-		return
-	case status == http.StatusTooManyRequests || status == statusOverloaded:
-		c.turnedAway(fmt.Sprintf("the provider is at a rate limit, out of credit or overloaded (%d)", status), retryAfter, retryAfter > quickRetry)
-	case status >= http.StatusInternalServerError:
-		c.charge(m.result(time.Now()))
-	default:
-		c.charge(modelapi.Usage{})
+	body, _ := io.ReadAll(resp.Body) // awaitOutput has read it
+	w.WriteHeader(resp.StatusCode)
+	_, _ = io.WriteString(w, withoutKey(string(body), key))
+	if isStream(resp) {
+		_, _ = io.WriteString(w, "\n") // ends the event
 	}
-	if status < http.StatusBadRequest {
-		modelapi.Refuse(w, http.StatusBadRequest, fmt.Sprintf("minion: the provider answered %d, and redirects are not followed; check base_url", status))
-		return
-	}
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10))
-	w.WriteHeader(status)
-	_, _ = w.Write(bytes.ReplaceAll(body, []byte(c.grant.Key), []byte("[key]")))
 }

@@ -26,6 +26,9 @@ type meter struct {
 
 	usage    modelapi.Usage
 	complete bool // the final count has been seen
+
+	refused     bool // the provider stopped the response under its usage policy
+	interrupted bool // it reported an outage in the middle of the response
 }
 
 // read takes the next bytes, and reports whether they are output rather than
@@ -63,7 +66,24 @@ func (m *meter) hold(part []byte) {
 	}
 }
 
+// noteEnding records why a response ends early, if this event says so.
+func (m *meter) noteEnding(data []byte) {
+	if bytes.Contains(data, []byte(`"refusal"`)) {
+		for _, reason := range gjson.GetManyBytes(data, "stop_reason", "delta.stop_reason") {
+			m.refused = m.refused || reason.Str == "refusal"
+		}
+	}
+	if !bytes.Contains(data, []byte(`"error"`)) {
+		return
+	}
+	if f := failureIn(data); f != nil {
+		m.refused = m.refused || f.class == modelapi.PolicyRefusal
+		m.interrupted = m.interrupted || f.class == modelapi.Unavailable
+	}
+}
+
 func (m *meter) event(data []byte) {
+	m.noteEnding(data)
 	if !bytes.Contains(data, []byte(`"usage"`)) {
 		return
 	}

@@ -103,10 +103,13 @@ func (f Started) apply(j *Job, at time.Time) error {
 	return err
 }
 
-func (f Deferred) apply(j *Job, _ time.Time) error {
-	j.Running, j.Waiting = false, &f
+func (f Deferred) apply(j *Job, at time.Time) error {
+	j.Running, j.Waiting, j.DeferredAt = false, &f, at
 	j.Setbacks++
 	j.Outage = f.Class == ProviderDown
+	if j.Outage && !j.Paid() { // it is back in the queue, and its runtime starts anew
+		j.Deadline = time.Time{}
+	}
 	if f.Class == Passing {
 		j.Attempts++
 	}

@@ -116,6 +116,8 @@ type Job struct {
 	Waiting  *Deferred // the current deferral, if any
 	Outage   bool      // its provider turned it away, and has not served it since
 
+	DeferredAt time.Time // when it was last deferred
+
 	Outcome *Ended
 	EndedAt time.Time
 	Reply   Write // the fixed reply, for an outcome that is not a result

@@ -40,9 +40,10 @@ type Places interface {
 	Changed() <-chan struct{}
 }
 
-// A planner remembers only whose turn it is.
+// A planner remembers whose turn it is, and when each provider was last seen to work.
 type planner struct {
-	turns map[job.Move]*turns
+	turns  map[job.Move]*turns
+	served map[modelapi.Provider]time.Time
 }
 
 // urgency orders the moves. What finishes a job comes before what starts one,
@@ -53,7 +54,7 @@ var urgency = []job.Move{job.Record, job.Look, job.Judge, job.Post, job.Acknowle
 // holds the steps under way. With no places it is draining, and begins no job.
 func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, places Places, now time.Time) (p plan) {
 	if len(jobs) == 0 || pl.turns == nil {
-		pl.turns = map[job.Move]*turns{}
+		pl.turns, pl.served = map[job.Move]*turns{}, map[modelapi.Provider]time.Time{}
 	}
 	draining, errands := places == nil, maxErrands
 	for _, move := range active {
@@ -61,24 +62,18 @@ func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, places Place
 			errands--
 		}
 	}
-	// While a provider turns calls away, its oldest such job tries for all.
-	scouts := map[modelapi.Provider]job.ID{}
-	for i := range jobs {
-		if j := &jobs[i]; j.Outage && scouts[j.Main.Provider] == 0 {
-			scouts[j.Main.Provider] = j.ID
-		}
-	}
+	outages := pl.outages(jobs, active, now)
 	ready := map[job.Move][]start{}
 	for i := range jobs {
 		j := &jobs[i]
 		if _, busy := active[j.ID]; busy {
 			continue
 		}
-		switch step, scout := j.Next(now), scouts[j.Main.Provider]; {
+		switch step := j.Next(now); {
 		case step.Move == job.Wait:
 			p.awaited, p.wake = earlier(p.awaited, step.Until), earlier(p.wake, step.Until)
 			p.looking = p.looking || j.InGrace(now)
-		case step.Move == job.Work && scout != 0 && scout != j.ID, step.Move == job.Acknowledge && draining:
+		case step.Move == job.Work && outages[j.Main.Provider] == paused, step.Move == job.Acknowledge && draining:
 			p.wake = earlier(p.wake, step.Until)
 		case step.Move == job.Post && j.Setbacks > 0: // or one repository that takes no posts would use up every write
 			ready[job.Acknowledge] = append(ready[job.Acknowledge], start{j, step})
@@ -96,9 +91,9 @@ func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, places Place
 			p.starts, waiting = append(p.starts, waiting...), nil
 		case job.Work:
 			if !draining {
-				waiting = p.place(waiting, pl.turns[move], places)
+				waiting = p.place(p.probe(waiting, outages, places), pl.turns[move], places)
 			}
-			p.unplaced = len(waiting) > 0
+			p.unplaced = p.unplaced || len(waiting) > 0
 		default:
 			for ; errands > 0 && len(waiting) > 0; errands-- {
 				var next start

@@ -222,13 +222,15 @@ func (p provider) RoundTrip(r *http.Request) (*http.Response, error) {
 	if time.Sleep(upTo(dice, time.Second)); m == limited {
 		return answer(http.StatusTooManyRequests, http.Header{"Retry-After": {"30"}}, ""), nil
 	}
-	p.locked(func() { p.paid[call]++ })
-	p.note("paid for %s %s", call, m)
+	if m != neverReturns && m != failsAfter { // an error before any output is not billed
+		p.locked(func() { p.paid[call]++ })
+		p.note("paid for %s %s", call, m)
+	}
 	time.Sleep(upTo(dice, 40*time.Second))
 	if p.reach("after a call"); m == neverReturns {
 		return nil, errCut
-	} else if m == failsAfter {
-		return answer(http.StatusBadGateway, http.Header{}, ""), nil
+	} else if m == failsAfter { // an outage, or the request's own fault
+		return answer([]int{http.StatusBadGateway, http.StatusBadRequest}[dice.IntN(2)], http.Header{}, ""), nil
 	}
 	return answer(http.StatusOK, http.Header{}, `{"usage":{"input_tokens":100,"output_tokens":10}}`), nil
 }

@@ -51,9 +51,9 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 	ctx, halt := context.WithCancelCause(ctx)
 	defer halt(nil)
 	// A retry notice is no progress: either CLI can print them for ever.
-	idle := time.AfterFunc(j.Limits.Inactivity, func() { halt(errInactive) })
-	defer idle.Stop()
-	progress := func() { idle.Reset(j.Limits.Inactivity) }
+	idle := newWatchdog(j.Limits.Inactivity, func() { halt(errInactive) })
+	defer idle.stop()
+	progress := idle.progress
 
 	mask := func(said string) string { return said }
 	var finish func(agent.Outcome) broker.Receipt
@@ -63,9 +63,17 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 	} else {
 		brokered := broker.Open(broker.Grant{
 			Upstream: account.Upstream, Model: call.Model.Name,
-			Budget:   func() error { return allowed(j.Calls[len(j.Calls)-1].OpenedAt) },
-			Metered:  func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
-			Refused:  func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
+			Budget:  func() error { return allowed(j.Calls[len(j.Calls)-1].OpenedAt) },
+			Metered: func(usage modelapi.Usage) error { return r.Journal.Append(id, job.Metered{Usage: usage}) },
+			Refused: func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
+			Waiting: func(cause string, wait time.Duration) {
+				idle.allow(wait)
+				r.Journal.Note(id, "notice", fmt.Sprintf("the request is sent again in %s: %s", wait, cause))
+			},
+			ReadKey: func() (string, error) {
+				current, err := r.Account(ctx, role, call.Model.Provider)
+				return current.Upstream.Key, err
+			},
 			Progress: progress, Halt: halt, Guard: r.guard(j, role, call.Model.Provider, halt),
 		}, r.Transport)
 		call.Broker, finish = brokered, func(agent.Outcome) broker.Receipt { return brokered.Close() }
@@ -145,6 +153,10 @@ func judge(e ending, limits job.Limits, now time.Time) *job.Fault {
 		return ours
 	case !e.receipt.Reached && e.receipt.TurnedAway != "":
 		return &job.Fault{Class: job.ProviderDown, Reason: job.CallFailed, NotBefore: now.Add(e.receipt.RetryAfter), Err: errors.New(e.receipt.TurnedAway)}
+	case e.receipt.PolicyRefusal:
+		return job.Fail(job.ModelRefused, "%w", cause)
+	case !e.receipt.Reached && e.receipt.Rejected != "": // another attempt would send the same request
+		return job.Fail(job.CallFailed, "%s", e.receipt.Rejected)
 	case errors.Is(e.halted, errInactive):
 		fault = job.Refuse(job.Inactive, "nothing happened for %s (inactivity_timeout_minutes, or an agent's stall_timeout)", limits.Inactivity)
 	case executor.Limit(e.err) != nil:

@@ -44,7 +44,8 @@ func TestRetryNoticesDoNotKeepACallAlive(t *testing.T) {
 	expect.NoError(t, err)
 	_, err = jobs.Accept(job.Accepted{Spec: job.Spec{Limits: job.Limits{Runtime: time.Hour, Inactivity: 100 * time.Millisecond, Tokens: 1000}}})
 	expect.NoError(t, errors.Join(err, jobs.Append(1, job.Acknowledged{}), jobs.Append(1, job.Started{})))
-	provider := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write([]byte(`{"usage":{"output_tokens":1}}`))
 		expect.Equal(t, "calls in the journal when the provider is reached", len(jobs.Open()[0].Calls), 1)
 	}))
 	defer provider.Close()

@@ -57,7 +57,7 @@ func (r *Runner) tunnel(j job.Job, call executor.Call, saved *login.Login, progr
 	return tunnel, func(outcome agent.Outcome) broker.Receipt {
 		switch said := text.Line(outcome.Failure, 300); {
 		case outcome.TurnedAway:
-			return broker.Receipt{TurnedAway: fmt.Sprintf("the provider turned the login away: %s; wait for its limit to pass, or run %s", said, saved.Remedy())}
+			return broker.Receipt{TurnedAway: fmt.Sprintf("the CLI did not get through with the login: %s; wait, or if the login has lapsed, run %s", said, saved.Remedy())}
 		case !tried.Load():
 			return broker.Receipt{}
 		case !asked.Load():
@@ -70,6 +70,6 @@ func (r *Runner) tunnel(j job.Job, call executor.Call, saved *login.Login, progr
 		}
 		usage.Reported = true
 		_ = r.Journal.Append(j.ID, job.Metered{Usage: usage}) // if it fails, so does the call's end
-		return broker.Receipt{Usage: usage, Reached: true}
+		return broker.Receipt{Usage: usage, Reached: true, PolicyRefusal: outcome.PolicyRefusal}
 	}
 }

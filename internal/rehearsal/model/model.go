@@ -14,7 +14,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -81,7 +80,7 @@ func (m *Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		modelapi.Refuse(w, http.StatusNotFound, "no such route")
 	default:
 		if err := m.infer(w, r, modelapi.Providers[at], body); err != nil {
-			modelapi.Refuse(w, http.StatusBadRequest, err.Error())
+			modelapi.Refuse(w, http.StatusBadRequest, "invalid request: "+err.Error())
 		}
 	}
 }
@@ -110,6 +109,9 @@ func (m *Model) infer(w http.ResponseWriter, r *http.Request, provider modelapi.
 		return err
 	}
 	fault := c.script.fault(c.requests)
+	if err := fault.check(); err != nil {
+		return err
+	}
 	var delay <-chan time.Time // for ever
 	if !fault.Stall {
 		seconds := c.script.DelaySeconds
@@ -120,43 +122,28 @@ func (m *Model) infer(w http.ResponseWriter, r *http.Request, provider modelapi.
 	}
 	select {
 	case <-delay:
-		if fault.Status == 0 && !fault.Cut && !fault.Empty && !fault.NoUsage {
+		if fault.Spoil(w, request, reply) {
+			return nil
+		}
+		if fault.NoUsage {
+			reply.Usage = nil
+		} else {
 			m.book(*reply.Usage)
 		}
-		send(w, request, reply, fault, c.script.Gzip && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip"))
+		send(w, request, reply, c.script.Gzip && strings.Contains(r.Header.Get("Accept-Encoding"), "gzip"))
 	case <-r.Context().Done():
 	}
 	return nil
 }
 
-func send(w http.ResponseWriter, request modelapi.Request, reply modelapi.Reply, fault Fault, compress bool) {
-	if fault.Status != 0 {
-		if fault.RetryAfter > 0 {
-			w.Header().Set("Retry-After", strconv.Itoa(fault.RetryAfter))
-		}
-		modelapi.Refuse(w, fault.Status, "the script says to fail")
-		return
-	}
-	if fault.Empty {
-		w.Header().Set("Content-Type", "text/event-stream")
-		return
-	}
-	if fault.NoUsage {
-		reply.Usage = nil
-	}
-	if !fault.Cut && !compress {
+func send(w http.ResponseWriter, request modelapi.Request, reply modelapi.Reply, compress bool) {
+	if !compress {
 		request.Respond(w, reply)
 		return
 	}
 	whole := httptest.NewRecorder()
 	request.Respond(whole, reply)
 	maps.Copy(w.Header(), whole.Header())
-	if fault.Cut {
-		first, _, _ := bytes.Cut(whole.Body.Bytes(), []byte("\n\n"))
-		_, _ = w.Write(append(first, "\n\n"...))
-		_ = http.NewResponseController(w).Flush()
-		panic(http.ErrAbortHandler)
-	}
 	w.Header().Set("Content-Encoding", "gzip")
 	zipped := gzip.NewWriter(w)
 	_, _ = zipped.Write(whole.Body.Bytes())

@@ -78,18 +78,6 @@ type Finding struct {
 	Suggestion *string `json:"suggestion"`
 }
 
-// A Fault spoils the response to some of a conversation's requests.
-type Fault struct {
-	// Request counts from 1; 0 means every one.
-	Request    int  `json:"request,omitempty"`
-	Status     int  `json:"status,omitempty"`
-	RetryAfter int  `json:"retry_after,omitempty"`
-	Cut        bool `json:"cut,omitempty"`   // the stream breaks off before its end
-	Empty      bool `json:"empty,omitempty"` // the stream ends before it begins
-	Stall      bool `json:"stall,omitempty"` // no response ever comes
-	NoUsage    bool `json:"no_usage,omitempty"`
-}
-
 // ReadScript reads a script from a JSON file.
 func ReadScript(path string) (script Script, err error) {
 	data, err := os.ReadFile(path)
@@ -105,6 +93,11 @@ func ReadScript(path string) (script Script, err error) {
 	}
 	if err != nil {
 		return script, fmt.Errorf(`%s: %w; a script looks like {"run": ["ls"], "say": "text"}`, path, err)
+	}
+	for _, fault := range script.Faults {
+		if err := fault.check(); err != nil {
+			return script, fmt.Errorf("%s: %w", path, err)
+		}
 	}
 	return script, nil
 }
