@@ -15,26 +15,21 @@ func HashPassword(plain string) (string, error) {
 	return hash, setup(err)
 }
 
-// serveDashboard serves it, if there is one, until stop is called. If its
-// listener fails, the returned context ends and stop says why.
-func (e *Engine) serveDashboard(ctx context.Context, s *service.Service) (_ context.Context, stop func() error, err error) {
+// serveDashboard serves it, if there is one, until stop is called. ended is told why its server returned.
+func (e *Engine) serveDashboard(ctx context.Context, s *service.Service, ended func(error)) (stop func(), err error) {
 	if e.config.Admin.Listen == "" {
-		return ctx, func() error { return nil }, nil
+		return func() {}, nil
 	}
 	dashboard, err := web.Listen(ctx, s, e.reloadPolicies)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	e.log.Info("the dashboard is up", "url", dashboard.URL+"/")
 	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan error)
-	go func() {
-		err := dashboard.Serve(ctx)
+	var serving sync.WaitGroup
+	serving.Go(func() { ended(dashboard.Serve(ctx)) })
+	return func() {
 		cancel()
-		ended <- err
-	}()
-	return ctx, sync.OnceValue(func() error {
-		cancel()
-		return <-ended
-	}), nil
+		serving.Wait()
+	}, nil
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,22 +27,24 @@ var ErrBusy = errors.New("another minion is running")
 
 // Serve finds and answers requests. Once drain is closed it starts no more work,
 // and returns when the running jobs have finished or five minutes have passed.
-// Once ctx is done it stops them at once. drain may be nil.
+// Once ctx is done it stops them at once. drain may be nil. If one of its
+// listeners fails it drains too, and returns the cause.
 func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
-	return e.run(ctx, drain, true, func(s *service.Service) error {
-		stopWebhook, err := e.listenForHints(ctx, s.Intake)
+	return e.run(ctx, drain, true, func(s *service.Service, drain <-chan struct{}, listening *listeners) error {
+		stopWebhook, err := e.listenForHints(ctx, s.Intake, listening.watch("the webhook's listener"))
 		if err != nil {
 			return setup(err)
 		}
 		defer stopWebhook()
-		ctx, stopDashboard, err := e.serveDashboard(ctx, s)
+		stopDashboard, err := e.serveDashboard(ctx, s, listening.watch("the dashboard's listener"))
 		if err != nil {
 			return setup(err)
 		}
+		defer stopDashboard()
 		// Every effect waits for the journal, so a service that cannot reach it is hung.
 		defer notifyReady(e.log, drain, func() { s.Journal.Open() })()
 		e.log.Info("serving", "bot", s.Bot.Login, "repositories", len(s.Roster.All()))
-		return cmp.Or(s.Serve(ctx, drain), stopDashboard())
+		return s.Serve(ctx, drain)
 	})
 }
 
@@ -51,18 +52,22 @@ func (e *Engine) Serve(ctx context.Context, drain <-chan struct{}) error {
 // A job that has to wait for longer is left to the next pass. Jobs that fail
 // are no error. ctx and drain are as for Serve.
 func (e *Engine) Once(ctx context.Context, drain <-chan struct{}) error {
-	return e.run(ctx, drain, false, func(s *service.Service) error { return s.Once(ctx, drain) })
+	return e.run(ctx, drain, false, func(s *service.Service, drain <-chan struct{}, _ *listeners) error {
+		return s.Once(ctx, drain)
+	})
 }
 
 // run takes the state folder, verifies the set-up, and runs a body. If it is
 // patient, it waits for a GitHub that is down.
-func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, body func(*service.Service) error) (err error) {
+func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, body func(*service.Service, <-chan struct{}, *listeners) error) (err error) {
 	ctx, stop := service.UntilClosed(ctx, drain)
 	defer stop()
+	listening := &listeners{log: e.log, drain: stop}
 	defer func() {
 		if errors.Is(err, context.Canceled) {
 			err = nil // it was asked to end
 		}
+		err = errors.Join(listening.err(), err)
 	}()
 	c := e.config
 	lock, err := e.takeStateDir()
@@ -84,7 +89,8 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	}
 	executors := pool.New(c, e.log)
 	executors.SetWorkers(ctx, c.Remote.Workers)
-	stopControl, err := control.Serve(c.StateDir, control.Desk{Journal: state.Journal, Store: db, Workers: executors.Workers})
+	desk := control.Desk{Journal: state.Journal, Store: db, Workers: executors.Workers}
+	stopControl, err := control.Serve(c.StateDir, desk, listening.watch("the control socket"))
 	if err != nil {
 		return err
 	}
@@ -104,11 +110,14 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	if err := policies.LoadUploaded(ctx, state.Roster.Overlay().Edits.Policies); err != nil {
 		return setup(fmt.Errorf("%w; `minion config reset` takes back the dashboard's edits", err))
 	}
+	if err := policies.TrySamples(); err != nil && len(state.Roster.Overlay().Edits.Policies) > 0 {
+		e.log.Warn("policies", "detail", err)
+	}
 	if c.Remote.Local {
 		executors.UseLocal(parts.executor)
 	}
 	if c.Remote.Listen != "" {
-		address, stopListening, err := executors.Listen(parts.models)
+		address, stopListening, err := executors.Listen(parts.models, listening.watch("the workers' listener"))
 		if err != nil {
 			return setup(err)
 		}
@@ -122,7 +131,7 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 		Sources: source.NewMirrors(c.MirrorsDir(), source.DefaultLimits),
 		Main:    parts.main, Critic: parts.critic, Approved: parts.approved, MainChoices: parts.mainChoices, CriticChoices: parts.criticChoices,
 		Account: parts.accounts.open, Secrets: parts.secrets, Room: parts.room,
-	}))
+	}), ctx.Done(), listening)
 }
 
 func (e *Engine) ownStateDir() error {

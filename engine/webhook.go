@@ -28,8 +28,8 @@ func readWebhookSecret(ctx context.Context, c *config.Config) (string, error) {
 	return secret, err
 }
 
-// listenForHints serves the webhook, if there is one, until stop is called.
-func (e *Engine) listenForHints(ctx context.Context, in *intake.Intake) (stop func(), err error) {
+// listenForHints serves the webhook, if there is one, until stop is called. ended is told why its server returned.
+func (e *Engine) listenForHints(ctx context.Context, in *intake.Intake, ended func(error)) (stop func(), err error) {
 	if e.config.Webhook.Listen == "" {
 		return func() {}, nil
 	}
@@ -45,7 +45,7 @@ func (e *Engine) listenForHints(ctx context.Context, in *intake.Intake) (stop fu
 		Handler: in.Webhook(secret), ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
 	}
-	go func() { _ = server.Serve(netutil.LimitListener(listener, maxWebhookConnections)) }() // until it is closed
+	go func() { ended(server.Serve(netutil.LimitListener(listener, maxWebhookConnections))) }()
 	e.log.Info("listening for hints", "url", "http://"+listener.Addr().String()+intake.WebhookRoute)
 	return func() { server.Close() }, nil
 }

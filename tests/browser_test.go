@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"strings"
@@ -62,7 +63,11 @@ func inPage[T any](b *browser, expression string) T {
 	return value
 }
 
-func (b *browser) open(path string) { b.do(chromedp.Navigate(b.url + path)) }
+// open goes to a bare address, as from a bookmark, and waits until the session has been resumed.
+func (b *browser) open(path string) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(b.url+path), chromedp.WaitVisible(chromedp.CSS("html:not([data-resume]) h1")))
+}
 
 // see waits until an element has a text.
 func (b *browser) see(element, text string) {
@@ -128,7 +133,7 @@ func TestBrowserOfAnAdministrator(t *testing.T) {
 	w.addPolicy("careful", saying(abi.AdmitRequest, `{"action":"hold","reason":"ask first"}`))
 	b := w.serveDashboard().browser()
 	b.signInAsAdministrator()
-	b.press("a[href='/admin/ai-policy']")
+	b.press("a[href^='/admin/ai-policy']")
 	b.tabTo("#instructions-operator")
 	b.do(chromedp.KeyEvent("Mind the cents." + kb.Tab + kb.Enter))
 	b.see("p", "You changed the operator instructions")
@@ -152,15 +157,19 @@ func TestBrowserOfAnAdministrator(t *testing.T) {
 	w.ask()
 	w.ask()
 	b.open("/admin")
-	b.press("#waiting a[href$='/2']")
+	b.press("#waiting a[href*='/2?']")
 	b.press("#approve")
 	b.see("section", "sleep 600")
 	for page := range strings.FieldsSeq("actions usage repositories users skills ai-policy policies changes") {
 		b.open("/admin/" + page)
+		inPage[int](b, `[...document.querySelectorAll("td details")].map(e => e.open = true).length`)
 		b.look(page)
 	}
 	b.open("/admin")
+	mend := w.Hub.Inject(hub.Fault{Match: "/notifications", Status: http.StatusUnauthorized})
+	b.see("div", "GitHub cannot be polled") // with no reload
 	b.look("status")
+	mend()
 	b.press("#running a")
 	b.press("#stop")
 	b.see("dd", "confirmed")
@@ -191,7 +200,7 @@ func TestBrowserOfAPerson(t *testing.T) {
 	signOut()
 	signIn("github")
 	b.see("a", "Job 1")
-	b.press("nav a[href='/auth/login']")
+	b.press("nav a[href^='/auth/login']")
 	b.press("#link-gitlab")
 	b.press("#writer")
 	b.see("p", "Your GitLab account is linked")

@@ -3,12 +3,9 @@
 package tests
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"mime/multipart"
 	"net/http"
 	"net/http/cookiejar"
 	"net/url"
@@ -159,10 +156,12 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 	// The statuses for nobody, a person who did not ask for job 1, the one who did, and an administrator.
 	public, forPeople, forAdministrators := [4]int{200, 200, 200, 200}, [4]int{303, 200, 200, 403}, [4]int{303, 403, 403, 200}
 	refusedEdit, lateOrder := [4]int{401, 403, 403, 400}, [4]int{401, 403, 403, 409}
+	noPatch := [4]int{303, 403, 403, 404}
 	want := map[string][4]int{
-		"GET /{$}": {200, 303, 303, 303}, "GET /assets/{file}": public, "GET /healthz": public, "GET /metrics": public,
+		"GET /{$}": {200, 303, 303, 303}, "GET /assets/{file}": public, "GET /healthz": public, "GET /readyz": public,
+		"GET /metrics": {403, 403, 403, 200}, "GET /admin/actions/{id}/diff": noPatch, "GET /admin/actions/{id}/files/{number}": noPatch,
 		"GET /admin/login": public, "POST /admin/login": {401, 401, 401, 401}, "GET /auth/login": public, "GET /auth/start/{provider}": {303, 303, 303, 303},
-		"GET /auth/github/callback": {400, 400, 400, 400}, "GET /auth/gitlab/callback": {400, 400, 400, 400}, "POST /logout": {401, 303, 303, 303},
+		"GET /auth/github/callback": {400, 400, 400, 400}, "GET /auth/gitlab/callback": {400, 400, 400, 400}, "POST /logout": {303, 303, 303, 303},
 		"POST /auth/link/{provider}": {401, 200, 200, 403}, "POST /auth/unlink": {401, 303, 303, 403}, "POST /auth/preferences": {401, 303, 303, 403},
 		"GET /auth/actions": forPeople, "GET /auth/preferences": forPeople, "GET /user/usage": forPeople,
 		"GET /auth/actions/{id}": {303, 404, 200, 403}, "POST /auth/actions/{id}/stop": {401, 404, 409, 403},
@@ -183,7 +182,7 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 	routes = slices.Concat(routes[:out], routes[out+1:], routes[out:out+1])
 
 	clients := []*client{d.nobody(), d.person(d.Reader), d.person(d.Writer), d.administrator()}
-	fill := strings.NewReplacer("{$}", "", "{file}", "style.css", "{provider}", "gitlab", "{id}", "1")
+	fill := strings.NewReplacer("{$}", "", "{file}", "style.css", "{provider}", "gitlab", "{id}", "1", "{number}", "1")
 	for _, route := range routes {
 		var got [4]int
 		for i, c := range clients {
@@ -214,7 +213,7 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 		expect.Equal(t, route[1], got, want[route[1]])
 	}
 	expect.Equal(t, "after signing out", clients[3].get("/admin").status, 303)
-	expect.Contains(t, d.nobody().get("/metrics").body, `minion_jobs_ended_total{reason="posted",state="published"} 1`, `kind="output"`)
+	expect.Contains(t, d.administrator().get("/metrics").body, `minion_jobs_ended_total{reason="posted",state="published"} 1`, `kind="output"`)
 	for _, verb := range []string{"show", "tail"} {
 		expect.Lacks(t, d.run("jobs", verb, "1").stdout.String(), "\x1b", "\u202e")
 	}
@@ -286,19 +285,8 @@ func TestEditsHoldForNewJobsAndAcrossRestarts(t *testing.T) {
 	person.edit("/auth/preferences", "main=gpt-5.5,low")
 	expect.Equal(t, "a model that is not offered", person.post("/auth/preferences", "main=gpt-5.5,high").status, 422)
 
-	upload := func(module []byte) answer {
-		var body bytes.Buffer
-		form := multipart.NewWriter(&body)
-		part, err := form.CreateFormFile("module", "policy.wasm")
-		expect.NoError(t, err)
-		_, err = part.Write(module)
-		expect.NoError(t, errors.Join(err, form.WriteField("do", "upload"), form.WriteField("name", "signed"), form.WriteField("csrf", admin.csrf), form.Close()))
-		admin.header.Set("Content-Type", form.FormDataContentType())
-		defer admin.header.Del("Content-Type")
-		return admin.send("POST", "/admin/policies", &body)
-	}
-	expect.Contains(t, upload([]byte("no module")).body, "Nothing was changed")
-	expect.Equal(t, "the upload", upload(wat.Policy(t, saying(abi.RenderReply, textAnswer("Reworded.")))).status, 303)
+	expect.Contains(t, admin.upload("signed", "", []byte("no module")).body, "Nothing was changed")
+	expect.Equal(t, "the upload", admin.upload("signed", "", wat.Policy(t, saying(abi.RenderReply, textAnswer("Reworded.")))).status, 303)
 	expect.Contains(t, admin.get("/admin/changes").body, "<td>admin</td>", "admitted writer (ID", "uploaded the policy signed")
 
 	before := d.read("minion.toml")

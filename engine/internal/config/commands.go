@@ -20,6 +20,7 @@ import (
 
 // A Command maps a name that people type to an action.
 type Command struct {
+	Name          string
 	Action        request.Action
 	Skills        []string
 	MinPermission request.Permission
@@ -55,6 +56,7 @@ func (l *loader) commands(written map[string]fileCommand, agentsDir string) map[
 			l.fail(key, "must be one word of letters, digits and hyphens, and differ from the others by more than letter case")
 		}
 		c := Command{
+			Name:          name,
 			Skills:        l.skills(f.Skills, skill.Defaults[name]),
 			MinPermission: choice(l, key+".min_permission", cmp.Or(f.MinPermission, string(request.Write)), request.Writers...),
 			Agent:         l.place(f.Agent), Params: l.params(key+".params", f.Params), Servers: l.servers(key+".mcp_servers", f.Servers),

@@ -28,7 +28,7 @@ func (c *Config) SkillsOf(command Command) ([]job.Skill, error) {
 	if audits && c.Main.Provider != modelapi.Codex {
 		return nil, errors.New(`it needs main = "codex"`)
 	}
-	skills, err := c.Skills().For(command.Action, c.AlwaysOnSkills, command.Skills)
+	skills, err := c.Skills().For(command.Name, command.Action, c.AlwaysOnSkills, command.Skills)
 	if err == nil && audits && !slices.ContainsFunc(skills, job.Skill.Audits) {
 		return nil, fmt.Errorf("none of its skills has the audit's validators, %s and %s", job.Validators[0].Script, job.Validators[1].Script)
 	}

@@ -64,8 +64,9 @@ func (op Op[Q, A]) register(mux *http.ServeMux, d Desk) {
 }
 
 // Serve answers on the state folder's socket until stop is called. The caller
-// must have the store open, which shows that any old socket is dead.
-func Serve(stateDir string, d Desk) (stop func(), err error) {
+// must have the store open, which shows that any old socket is dead. ended is
+// told why its server returned.
+func Serve(stateDir string, d Desk, ended func(error)) (stop func(), err error) {
 	path := filepath.Join(stateDir, socketName)
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -101,7 +102,7 @@ func Serve(stateDir string, d Desk) (stop func(), err error) {
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
-	go func() { _ = server.Serve(listener) }() // until it is shut down
+	go func() { ended(server.Serve(listener)) }()
 	return func() {
 		_ = os.Remove(path)
 		cancel()

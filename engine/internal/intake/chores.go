@@ -49,7 +49,7 @@ func (in *Intake) chore(r *repository, soFar setback, putOff func(setback), do f
 			return err
 		}
 		in.Log.Warn("cannot read a repository; will try again", "repository", r.Name, "cause", err)
-		soFar.fail()
+		soFar.fail(err)
 		putOff(soFar)
 		return nil
 	}}

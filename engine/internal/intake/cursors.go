@@ -59,10 +59,12 @@ type pendingThread struct {
 type setback struct {
 	Failures  int       `json:"failures"`
 	notBefore time.Time // not kept: a restart may follow a repair
+	cause     string
 }
 
-func (s *setback) fail() {
+func (s *setback) fail(err error) {
 	s.Failures++
+	s.cause = err.Error()
 	s.notBefore = time.Now().Add(min(time.Second<<min(2*(s.Failures-1), 12), time.Hour))
 }
 

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -23,7 +24,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/request"
 )
 
-// An Intake is used by one goroutine. Only its Webhook may be used by others.
+// An Intake is used by one goroutine. Only its Webhook and its Status may be used by others.
 type Intake struct {
 	Config  *config.Config
 	Cursors *Cursors
@@ -36,6 +37,7 @@ type Intake struct {
 	hints     chan hint
 	turns     int
 	sweepPace *rate.Limiter
+	status    atomic.Pointer[Status]
 	poller
 }
 
@@ -64,6 +66,7 @@ func (in *Intake) Run(ctx context.Context) error {
 			case <-time.After(max(time.Until(next.due), time.Millisecond)):
 			}
 		}
+		in.publishStatus()
 		switch {
 		case ctx.Err() != nil:
 			return nil

@@ -11,12 +11,14 @@ import (
 
 // A Mention is a text that named the bot and started no job. It is kept so that
 // it is judged and logged once, however often its thread is read. Its JSON is
-// part of the store's format.
+// part of the store's format. In a repository that is not served nothing is read,
+// so there it stands for a thread's notification, and has no URL and no author.
 type Mention struct {
 	At     time.Time      `json:"at"`
 	URL    string         `json:"url"`
 	Author string         `json:"author"`
 	Why    request.Denial `json:"why"`
+	Thread string         `json:"thread,omitempty"` // only where there is no URL
 }
 
 const (
@@ -36,12 +38,27 @@ func (in *Intake) ignore(r *repository, refusals []refusal) error {
 	defer l.Unlock()
 	for _, each := range refusals {
 		in.Log.Info("ignored a mention", "url", each.source.URL, "author", each.author, "why", each.why)
-		records[mentionName(r, each.source)] = &Mention{time.Now().UTC(), each.source.URL, each.author, each.why}
+		records[mentionName(r, each.source)] = &Mention{At: time.Now().UTC(), URL: each.source.URL, Author: each.author, Why: each.why}
 	}
 	for _, m := range records {
 		l.add(*m)
 	}
 	return broken(in.Cursors.mentions.Write(records))
+}
+
+// recordUnserved keeps one record for each thread.
+func (c *Cursors) recordUnserved(records map[string]*Mention) error {
+	if len(records) == 0 {
+		return nil
+	}
+	l := &c.latest
+	l.Lock()
+	defer l.Unlock()
+	for _, m := range records {
+		l.mentions = slices.DeleteFunc(l.mentions, func(earlier Mention) bool { return earlier.Thread == m.Thread })
+		l.add(*m)
+	}
+	return broken(c.mentions.Write(records))
 }
 
 // latest keeps the newest mentions at hand, since a flood can leave very many.

@@ -2,6 +2,7 @@ package intake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -27,6 +28,8 @@ type poller struct {
 	polls       int
 	pollAt      time.Time
 	pollFailure int
+	pollErr     error
+	lastPoll    time.Time // that succeeded
 	validator   string
 	// read holds the notices that were acted on after their second had ended,
 	// and so cannot stand for anything newer.
@@ -45,9 +48,11 @@ func (in *Intake) pollErrand(now time.Time) errand {
 	return errand{later(in.pollAt, sensible(in.Cursors.account.NextPoll, now, time.Hour+time.Minute)), func(ctx context.Context) error {
 		err := in.poll(ctx)
 		wait := max(minInterval, in.Config.PollInterval)
-		if in.pollFailure++; err == nil {
-			in.pollFailure = 0
+		in.pollErr = err
+		if err == nil {
+			in.pollFailure, in.lastPoll = 0, time.Now()
 		} else {
+			in.pollFailure++
 			wait = max(wait, min(time.Second<<min(2*(in.pollFailure-1), 6), time.Minute))
 		}
 		in.pollAt = time.Now().Add(wait)
@@ -84,6 +89,7 @@ func (in *Intake) noteAll(feed forge.Feed, since time.Time) error {
 	}
 	maps.DeleteFunc(in.read, func(notice forge.Notice, _ bool) bool { return notice.UpdatedAt.Before(since.Add(-time.Second)) })
 	var changed []*repository
+	unserved := map[string]*Mention{}
 	for _, notice := range feed.Notices {
 		if in.read[notice] {
 			continue
@@ -99,6 +105,9 @@ func (in *Intake) noteAll(feed forge.Feed, since time.Time) error {
 			level, why = slog.LevelWarn, request.WrongPins
 		}
 		in.Log.Log(context.Background(), level, "ignored a thread", "repository", notice.RepositoryName, "thread", notice.Thread, "why", why)
+		unserved[fmt.Sprintf("%d/thread/%d", notice.RepositoryID, notice.Thread)] = &Mention{
+			At: notice.UpdatedAt, Thread: request.Name(notice.RepositoryName, notice.Thread), Why: why,
+		}
 	}
-	return in.Cursors.save(changed...)
+	return errors.Join(in.Cursors.recordUnserved(unserved), in.Cursors.save(changed...))
 }

@@ -62,7 +62,7 @@ func (in *Intake) sweep(ctx context.Context, r *repository, forNotices bool) err
 		return err
 	case err != nil:
 		in.Log.Warn("cannot sweep a repository; will try again", "repository", r.Name, "cause", err)
-		r.sweepSetback.fail()
+		r.sweepSetback.fail(err)
 		return nil
 	}
 	if r.SweptAt, r.sweepSetback = began, (setback{}); forNotices {

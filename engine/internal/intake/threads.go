@@ -114,14 +114,14 @@ func (in *Intake) readThread(ctx context.Context, r *repository, number int) err
 		if !pending.Lead {
 			in.Log.Info("the queue is full, so a request waits (max_open_jobs)", "repository", r.Name, "thread", number)
 		}
-		pending.Lead = true
+		pending.Lead, pending.cause = true, ""
 		r.Threads[number] = pending
 	case pending.Hidden >= maxTries:
 		in.Log.Warn("gave up on a thread that the bot cannot see", "repository", r.Name, "thread", number, "cause", err)
 		delete(r.Threads, number)
 	default:
 		in.Log.Warn("cannot read a thread; will try again", "repository", r.Name, "thread", number, "cause", err)
-		pending.fail()
+		pending.fail(err)
 		pending.waiting = nil
 		r.Threads[number] = pending
 	}

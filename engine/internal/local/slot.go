@@ -99,7 +99,8 @@ func (s *Slot) open(ctx context.Context) (err error) {
 		err = s.Journal.EndOrphans()
 	}
 	if err == nil {
-		s.stopControl, err = control.Serve(c.RecordsDir(), control.Desk{Journal: s.Journal, Store: s.Store, Workers: func() []pool.Status { return nil }})
+		desk := control.Desk{Journal: s.Journal, Store: s.Store, Workers: func() []pool.Status { return nil }}
+		s.stopControl, err = control.Serve(c.RecordsDir(), desk, func(error) {}) // the run ends by itself, and has its terminal
 	}
 	if err != nil {
 		return errors.Join(err, s.Store.Close())

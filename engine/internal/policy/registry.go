@@ -46,6 +46,8 @@ type Registry struct {
 	mu               sync.Mutex
 	listed, uploaded []job.Policy
 	modules          map[variant]*module
+
+	failures failures
 }
 
 // A variant is a module with its limits.
@@ -65,7 +67,7 @@ type module struct {
 
 // NewRegistry returns a registry with no policies. home may be nil.
 func NewRegistry(cacheDir string, home *Home) *Registry {
-	return &Registry{cacheDir: cacheDir, home: home, modules: map[variant]*module{}}
+	return &Registry{cacheDir: cacheDir, home: home, modules: map[variant]*module{}, failures: failures{causes: map[hookKey]string{}}}
 }
 
 // open returns a module, and loads it the first time with what read gives.
@@ -222,7 +224,8 @@ func (r *Registry) String() string {
 }
 
 // call puts a document to one policy, with that policy's settings.
-func (r *Registry) call(p job.Policy, hook abi.Hook, document []byte) policyhooks.Outcome {
+func (r *Registry) call(p job.Policy, hook abi.Hook, document []byte) (outcome policyhooks.Outcome) {
+	defer func() { r.failures.record(p, hook, outcome) }()
 	r.inUse.RLock()
 	defer r.inUse.RUnlock()
 	opened, err := r.open(context.Background(), variantOf(p), func() ([]byte, error) { return r.home.Store.Module(p.Digest) })

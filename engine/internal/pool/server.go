@@ -21,8 +21,8 @@ import (
 
 const maxConnections = 4096
 
-// Listen serves workers until stop is called, and says at which address.
-func (p *Pool) Listen(models []wire.Model) (address net.Addr, stop func(), err error) {
+// Listen serves workers until stop is called, and says at which address. ended is told why its server returned.
+func (p *Pool) Listen(models []wire.Model, ended func(error)) (address net.Addr, stop func(), err error) {
 	remote := p.config.Remote
 	identity, err := LoadIdentity(p.config)
 	if err != nil {
@@ -49,7 +49,7 @@ func (p *Pool) Listen(models []wire.Model) (address net.Addr, stop func(), err e
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	running.Go(func() { _ = server.ServeTLS(netutil.LimitListener(listener, maxConnections), "", "") }) // until it is closed
+	running.Go(func() { ended(server.ServeTLS(netutil.LimitListener(listener, maxConnections), "", "")) })
 	running.Go(func() { p.watchTokens(ctx) })
 	return listener.Addr(), func() {
 		cancel()

@@ -51,7 +51,7 @@ repositories = [{ name = "acme/one", id = 1, owner_id = 1, actions = ["review", 
 %s`, lease, settings))
 	expect.NoError(t, err)
 	s := &stage{Pool: New(c, quiet), t: t, mirrors: source.NewMirrors(filepath.Join(dir, "mirrors"), source.DefaultLimits)}
-	address, stop, err := s.Listen(nil)
+	address, stop, err := s.Listen(nil, func(error) {})
 	expect.NoError(t, err)
 	t.Cleanup(stop)
 	s.url = "https://" + address.String()

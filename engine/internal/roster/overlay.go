@@ -36,17 +36,7 @@ type Edited struct {
 	History []Change `json:"history"`
 }
 
-// A Change says who made an edit.
-type Change struct {
-	At   time.Time `json:"at"`
-	By   string    `json:"by"`
-	What string    `json:"what"`
-}
-
-const (
-	maxHistory = 1000
-	editsName  = "current"
-)
+const editsName = "current"
 
 func invitations(s *store.Store) store.Table[Invited] { return store.Overlay[Invited](s, "repository") }
 
@@ -73,7 +63,7 @@ func (o Overlay) invitedTo(c *config.Config) *config.Config {
 	return c.Adding(pins, config.FromInvitation)
 }
 
-func edit(s *store.Store, by string, change func(*config.Edits) (string, error)) error {
+func edit(s *store.Store, by string, seen int, change func(*config.Edits) (string, error)) error {
 	saved := Edited{Edits: config.Edits{
 		Repositories: map[int64]config.RepositoryEdit{}, Requesters: map[int64]config.RequesterEdit{}, Instructions: map[string]string{}, Skills: map[string][]string{},
 	}}
@@ -84,13 +74,17 @@ func edit(s *store.Store, by string, change func(*config.Edits) (string, error))
 	if err != nil {
 		return err
 	}
-	before := saved.Edits.Policies
+	old, before := flatten(saved.Edits), saved.Edits.Policies
 	saved.Edits.Policies = slices.Clone(before)
 	what, err := change(&saved.Edits)
 	if err != nil {
 		return err
 	}
-	saved.History = append([]Change{{time.Now().UTC(), by, what}}, saved.History[:min(len(saved.History), maxHistory-1)]...)
+	values := differences(old, flatten(saved.Edits))
+	if err := saved.check(seen, values); err != nil {
+		return err
+	}
+	saved.record(by, what, values)
 	if err := edits(s).Put(editsName, saved); err != nil {
 		return err
 	}
@@ -109,7 +103,7 @@ func YieldToFile(s *store.Store, c *config.Config) error {
 	o, err := Read(s)
 	for _, r := range c.Repositories {
 		if o.Edits.Repositories[r.RepositoryID].Added != nil && err == nil {
-			err = edit(s, "the configuration file", func(e *config.Edits) (string, error) {
+			err = edit(s, "the configuration file", Latest, func(e *config.Edits) (string, error) {
 				narrowing := e.Repositories[r.RepositoryID]
 				narrowing.Added = nil
 				e.Repositories[r.RepositoryID] = narrowing
@@ -122,7 +116,7 @@ func YieldToFile(s *store.Store, c *config.Config) error {
 
 // Reset takes back every edit, in a store that no service has open.
 func Reset(s *store.Store) error {
-	return edit(s, "the command line", func(e *config.Edits) (string, error) {
+	return edit(s, "the command line", Latest, func(e *config.Edits) (string, error) {
 		*e = config.Edits{}
 		return "took back every edit", nil
 	})

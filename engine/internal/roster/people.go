@@ -88,7 +88,7 @@ func (ps *People) Change(identity Person, change func(*Person) error) error {
 	return ps.table.Write(records)
 }
 
-// Link joins another identity to a person's, who keeps their choices if they have any.
+// Link joins another identity to a person's. The choices are those of the GitHub account, which has the jobs.
 func (ps *People) Link(identity, another Person) error {
 	return ps.Change(identity, func(p *Person) error {
 		other, err := ps.Find(another)
@@ -97,7 +97,11 @@ func (ps *People) Link(identity, another Person) error {
 		} else if len(p.Keys())+len(other.Keys()) > 2 || (p.GitHub.ID == 0) == (other.GitHub.ID == 0) {
 			return ErrLinked
 		}
-		*p = Person{cmp.Or(p.GitHub, other.GitHub), cmp.Or(p.GitLab, other.GitLab), cmp.Or(p.Choices, other.Choices)}
+		if p.GitHub.ID == 0 {
+			p.GitHub, p.Choices = other.GitHub, other.Choices
+		} else {
+			p.GitLab = other.GitLab
+		}
 		return nil
 	})
 }

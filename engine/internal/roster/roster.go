@@ -107,7 +107,8 @@ func (r *Roster) Unregister(s *store.Store, id int64) error {
 }
 
 // Edit has change alter the edits and say what it did, and saves both, durably.
-// If it fails, nothing is changed. None of the edits' maps is nil.
-func (r *Roster) Edit(s *store.Store, by string, change func(*config.Edits) (string, error)) error {
-	return r.update(s, func() error { return edit(s, by, change) })
+// If it fails, nothing is changed. None of the edits' maps is nil. seen is the
+// revision that the author looked at; see [ConflictError].
+func (r *Roster) Edit(s *store.Store, by string, seen int, change func(*config.Edits) (string, error)) error {
+	return r.update(s, func() error { return edit(s, by, seen, change) })
 }

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/budget"
@@ -97,11 +98,15 @@ type Service struct {
 	Intake    *intake.Intake
 	Scheduler *schedule.Scheduler
 	lookups   *lookup.Desk
+	refusals  providerRefusals
+	draining  atomic.Bool
 }
 
 // New wires a service.
 func New(c *config.Config, log *slog.Logger, state State, o Outside) *Service {
 	s := &Service{Config: c, Log: log, State: state, Outside: o}
+	s.refusals.causes = map[modelapi.Provider]string{}
+	s.Journal.Observe(s.refusals.observe)
 	guard := &gate.Gate{Roster: s.Roster, Hub: o.Hub, Bot: o.Bot}
 	s.lookups = &lookup.Desk{Gate: guard, Journal: s.Journal}
 	publisher := &publish.Publisher{Gate: guard, Sources: o.Sources, Journal: s.Journal, Secrets: o.Secrets, Render: o.Policies.Reply}
@@ -163,6 +168,7 @@ func (s *Service) Serve(ctx context.Context, drain <-chan struct{}) error {
 	ctx, abort := context.WithCancel(ctx)
 	defer abort()
 	finding, stopFinding := UntilClosed(ctx, drain)
+	context.AfterFunc(finding, func() { s.draining.Store(true) })
 	var beside sync.WaitGroup
 	var intakeErr error
 	beside.Go(func() {

@@ -123,7 +123,7 @@ func (l Library) Available(sources []string) (skills []job.Skill) {
 
 // For returns the main model's skills: the always-on ones, the action's own,
 // then the command's. It fails if the command needs one that is missing.
-func (l Library) For(action request.Action, alwaysOn, command []string) ([]job.Skill, error) {
+func (l Library) For(name string, action request.Action, alwaysOn, command []string) ([]job.Skill, error) {
 	for _, source := range command {
 		if _, err := l.Load(source); err != nil && !Optional(source) {
 			return nil, fmt.Errorf("%s %w", source, err)
@@ -135,7 +135,7 @@ func (l Library) For(action request.Action, alwaysOn, command []string) ([]job.S
 		own = []string{Builtin + "review"}
 	case action.Edits():
 		own = []string{Builtin + "fix"}
-	case slices.Contains(command, ponytail+"-audit"): // other commands that comment are no audits
+	case action == request.Reply && name == "audit", slices.Contains(command, ponytail+"-audit"): // other commands that comment are no audits
 		own = []string{Builtin + "audit"}
 	}
 	return l.Available(slices.Concat(alwaysOn, own, command)), nil

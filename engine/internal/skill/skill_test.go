@@ -45,12 +45,12 @@ func rewrite(content string) func(string) error {
 func TestOnlyTheSecurityAuditNeedsADownload(t *testing.T) {
 	library := Library(t.TempDir())
 	for command, action := range map[string]request.Action{"review": request.Review, "fix": request.Fix, "audit": request.Reply} {
-		skills, err := library.For(action, AlwaysOn, Defaults[command])
+		skills, err := library.For(command, action, AlwaysOn, Defaults[command])
 		expect.NoError(t, err)
 		expect.Equal(t, "skills", [3]any{len(skills), skills[0].Name, skills[1].Name}, [3]any{2, "anti-prompt-injection", command})
 	}
-	own, _ := library.For(request.Reply, nil, nil)
+	own, _ := library.For("explain", request.Reply, nil, nil)
 	expect.Equal(t, "skills of a command that names none", len(own), 0)
-	_, err := library.For(request.SecurityAudit, AlwaysOn, Defaults["security-audit"])
+	_, err := library.For("security-audit", request.SecurityAudit, AlwaysOn, Defaults["security-audit"])
 	expect.Equal(t, "it is missing", errors.Is(err, ErrNotInstalled), true)
 }

@@ -11,13 +11,27 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
+// seen is the revision of the edits that the form's page showed.
+func (v *visit) seen() int {
+	revision, err := strconv.Atoi(v.form("revision"))
+	if err != nil {
+		return roster.Latest
+	}
+	return revision
+}
+
 // edit saves a change to the overlay, and goes back to the page that asked for it.
 func (v *visit) edit(change func(*config.Edits) (string, error)) error {
+	return v.editSince(v.seen(), change)
+}
+
+func (v *visit) editSince(seen int, change func(*config.Edits) (string, error)) error {
 	var what string
-	if err := v.Roster.Edit(v.Store, v.session.Name, func(e *config.Edits) (_ string, err error) {
+	if err := v.Roster.Edit(v.Store, v.session.Name, seen, func(e *config.Edits) (_ string, err error) {
 		what, err = change(e)
 		return what, err
 	}); err != nil {
@@ -26,7 +40,14 @@ func (v *visit) edit(change func(*config.Edits) (string, error)) error {
 	v.Log.Info("the settings were edited", "by", v.session.Name, "what", what)
 	effect := "That holds for new jobs."
 	if path := v.r.URL.Path; path == "/admin/repositories" || path == "/admin/users" {
-		effect = "That holds at once: an open job that is no longer allowed is dropped, with no reply."
+		stopped, err := v.StopIneligible(v.session.Name)
+		if err != nil {
+			return err
+		}
+		effect = "That holds at once."
+		if stopped > 0 {
+			effect += fmt.Sprintf(" It stopped %s, with no reply.", text.Count(stopped, "open job"))
+		}
 	}
 	return v.done(v.r.URL.RequestURI(), "You %s. %s", what, effect)
 }
@@ -132,7 +153,7 @@ func (v *visit) removeRepository() error {
 	if err := v.Roster.Unregister(v.Store, id); err != nil { // first, so that it is never served without its edits
 		return err
 	}
-	return v.edit(func(e *config.Edits) (string, error) {
+	return v.editSince(roster.Latest, func(e *config.Edits) (string, error) {
 		delete(e.Repositories, id)
 		return "removed " + r.Name, nil
 	})
@@ -172,6 +193,8 @@ func (v *visit) editUsers() (err error) {
 		case do == "remove" && at >= 0:
 			edit.Actors = others
 			return fmt.Sprintf("took %s (ID %d) off %s", s.Accounts[at].Login, account.ID, s.Name), nil
+		case do == "remove":
+			return "", invalid("That account is no longer listed for %s.", s.Name)
 		case do == "nobody":
 			edit.Actors = []request.Account{}
 			return "closed " + s.Name + " to everyone", nil

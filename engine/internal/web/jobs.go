@@ -18,6 +18,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/control"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/service"
 	"github.com/minion-appliance/minion/engine/internal/usage"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks/abi"
@@ -30,6 +31,8 @@ type listPage struct {
 	Jobs     []journal.Summary
 	Older    string // the ID before which the next page starts, if there may be one
 	Unlinked bool
+	// Unchecked says that GitHub cannot confirm the reader's access, so some jobs are shown without their threads.
+	Unchecked bool
 }
 
 func (v *visit) list(requester int64) (p listPage, err error) {
@@ -51,7 +54,7 @@ func (v *visit) jobs() error {
 // A jobPage is what a job's requester may see of it. The rest is in Private.
 type jobPage struct {
 	journal.Summary
-	Forgotten, Stoppable                                               bool
+	Forgotten, Stoppable, Unchecked                                    bool
 	Title, SourceURL, Commit, Phase, Explanation, Publication, PostURL string
 	Models                                                             []job.Model
 	Deadline                                                           time.Time
@@ -71,10 +74,11 @@ type callRow struct {
 }
 
 type privatePart struct {
-	Cause, Worker string
-	Result        *job.Result
-	Decisions     []decision
-	Allowed       int // tool calls that passed without a word
+	Cause, Worker, Notes string
+	Commits              []commitRow
+	Result               *job.Result
+	Decisions            []decision
+	Allowed              int // tool calls that passed without a word
 	// The lines of the display, by what they are about.
 	Activity, Critic, Checks []journal.Line
 	Skipped                  int
@@ -112,7 +116,11 @@ func (v *visit) readJob(id job.ID, private bool) (p jobPage, last bool, err erro
 	} else if err != nil {
 		return p, true, err
 	}
-	p = publicPart(j, v.Config.Budget.Prices)
+	var problems []service.Problem
+	if j.State() == job.Queued {
+		problems = v.Problems(time.Now())
+	}
+	p = publicPart(j, v.Config.Budget.Prices, problems)
 	for _, e := range events {
 		if _, noise := e.Fact.(job.Metered); noise || journal.IsRoutine(e.Fact) {
 			continue
@@ -124,15 +132,15 @@ func (v *visit) readJob(id job.ID, private bool) (p jobPage, last bool, err erro
 		p.Timeline = append(p.Timeline, line)
 	}
 	if p.Timeline = p.Timeline[max(0, len(p.Timeline)-maxLines):]; private {
-		p.Private, err = v.privatePart(j, events)
+		p.Private, err = v.privatePart(j, events, problems)
 	}
 	return p, j.Settled(), err
 }
 
-func publicPart(j job.Job, prices budget.Prices) jobPage {
+func publicPart(j job.Job, prices budget.Prices, problems []service.Problem) jobPage {
 	p := jobPage{
 		Summary: journal.Summarize(j), Stoppable: j.Outcome == nil && j.Stop == "", Title: j.Request.Thread.Title, SourceURL: j.Request.Source.URL,
-		Commit: j.Request.Thread.Head, Phase: phase(j), Publication: publication(j), PostURL: cmp.Or(j.Publication.URL, j.Reply.URL),
+		Commit: j.Request.Thread.Head, Phase: phase(j, problems), Publication: publication(j), PostURL: cmp.Or(j.Publication.URL, j.Reply.URL),
 		Models: []job.Model{j.Main}, Deadline: j.Deadline, Turns: j.Turns, Attempts: j.Attempts, Currency: prices.Currency,
 	}
 	if j.Critic != nil {
@@ -160,14 +168,20 @@ func publication(j job.Job) string {
 	var parts []string
 	for i, w := range []job.Write{j.Push, j.Publication, j.Reply} {
 		if w.State != job.Unsent && (!w.IssuedAt.IsZero() || w.State == job.Landed) {
-			parts = append(parts, [...]string{"The branch", "The result", "The fixed reply"}[i]+" is "+states[w.State]+".")
+			parts = append(parts, [...]string{"The branch", "The result", "The reply that says why it ended"}[i]+" is "+states[w.State]+".")
 		}
 	}
 	return cmp.Or(strings.Join(parts, " "), "Nothing has been sent.")
 }
 
-func (v *visit) privatePart(j job.Job, events []job.Event) (*privatePart, error) {
-	p := &privatePart{Cause: j.Cause(), Worker: j.Executor, Result: j.Result}
+func (v *visit) privatePart(j job.Job, events []job.Event, problems []service.Problem) (*privatePart, error) {
+	p := &privatePart{Cause: j.Cause(), Worker: j.Executor, Result: j.Result, Notes: j.Request.Notes}
+	if problem, blocked := blocker(j, problems); blocked {
+		p.Cause = problem.Detail
+	}
+	if j.Result != nil {
+		p.Commits = commitsOf(j.Result.Patch)
+	}
 	for _, e := range events {
 		switch f := e.Fact.(type) {
 		case job.Accepted:
@@ -215,9 +229,7 @@ func (v *visit) jobLog() error {
 		return err
 	}
 	lines, _, err := v.Journal.Lines(id, 0)
-	if errors.Is(err, journal.ErrForgotten) {
-		return refuse(http.StatusGone, "The job's private records have been deleted.")
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	out := v.sendText()

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"math"
 	"net/http"
-	"net/url"
 	"slices"
 	"time"
 
@@ -70,19 +69,39 @@ func newMetrics(s *service.Service) http.Handler {
 		}
 		return math.NaN()
 	})
+	gauge("last_poll_timestamp_seconds", "When GitHub was last polled with success; 0 until it has been.", nil, func() float64 {
+		return float64(max(0, s.Intake.Status().LastPoll.Unix()))
+	})
+	registry.MustRegister(problemCollector{s})
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
-// scrape needs the token if there is one. Otherwise it is for this host alone,
-// which behind a proxy cannot be told from others.
+// A problemCollector counts the problems of each kind, from one reading.
+type problemCollector struct{ service *service.Service }
+
+var problemsMetric = prometheus.NewDesc("minion_problems", "Reasons why requests are not being served.", []string{"kind"}, nil)
+
+func (problemCollector) Describe(out chan<- *prometheus.Desc) { out <- problemsMetric }
+
+func (c problemCollector) Collect(out chan<- prometheus.Metric) {
+	counts := map[service.ProblemKind]float64{}
+	for _, p := range c.service.Problems(time.Now()) {
+		counts[p.Kind]++
+	}
+	for _, kind := range service.ProblemKinds {
+		out <- prometheus.MustNewConstMetric(problemsMetric, prometheus.GaugeValue, counts[kind], string(kind))
+	}
+}
+
+// scrape needs the token, or an administrator's session. Loopback is no proof: others may use this host.
 func (v *visit) scrape() error {
-	own, _ := url.Parse(v.URL)
 	switch given, want := sha256.Sum256([]byte(v.r.Header.Get("Authorization"))), sha256.Sum256([]byte("Bearer "+v.metricsToken)); {
 	case v.session != nil && v.session.IsAdministrator():
 	case v.metricsToken != "" && hmac.Equal(given[:], want[:]):
-	case v.metricsToken == "" && v.peer().IsLoopback() && isLoopback(own.Hostname()):
+	case v.canResume():
+		return v.resumeSession()
 	default:
-		return refuse(http.StatusForbidden, "The metrics need admin.metrics_token as a bearer token.")
+		return refuse(http.StatusForbidden, "The metrics need a bearer token: the one in admin.metrics_token_file.")
 	}
 	v.metrics.ServeHTTP(v.w, v.r)
 	return nil

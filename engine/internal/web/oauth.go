@@ -23,11 +23,14 @@ import (
 const flowCookie, flowLife = "minion-flow", 10 * time.Minute
 
 // A flow is a sign-in that is under way. The browser holds it, signed, so that
-// starting one costs the server nothing.
+// starting one costs the server nothing. Another port can see that cookie, so it
+// has only the signatures of the secrets that finish a flow.
 type flow struct {
-	Provider, State, Nonce, Verifier string
-	Began                            time.Time
-	// Link is the CSRF token of the session that the identity is to be linked to, or empty.
+	Provider, Nonce, Verifier string
+	Began                     time.Time
+	// State signs the state parameter.
+	State string
+	// Link signs the CSRF token of the session that the identity is to be linked to, or is empty.
 	Link string
 }
 
@@ -50,16 +53,27 @@ func (v *visit) begin(link string) (string, error) {
 	if err != nil {
 		return "", v.providerFailed(p, err)
 	}
-	f := flow{p.ID, rand.Text(), rand.Text(), oauth2.GenerateVerifier(), time.Now(), link}
+	state := rand.Text()
+	f := flow{p.ID, rand.Text(), oauth2.GenerateVerifier(), time.Now(), sign(v.key, "state "+state), link}
 	encoded, err := json.Marshal(f)
 	payload := base64.RawURLEncoding.EncodeToString(encoded)
 	v.setCookie(flowCookie, payload+"."+sign(v.key, payload), flowLife)
-	return client.AuthCodeURL(f.State, oauth2.S256ChallengeOption(f.Verifier), oidc.Nonce(f.Nonce)), err
+	return client.AuthCodeURL(state, oauth2.S256ChallengeOption(f.Verifier), oidc.Nonce(f.Nonce)), err
 }
 
 func (v *visit) providerFailed(p *provider, err error) error {
 	v.Log.Warn("a sign-in failed", "provider", p.ID, "cause", text.Line(strings.ReplaceAll(err.Error(), p.secret, "[secret]"), 300))
 	return refuse(http.StatusBadGateway, "%s did not confirm the sign-in. Try again; minion's log says more.", p.Name)
+}
+
+// providerRefused explains a callback that has an error in the place of a code.
+func (v *visit) providerRefused(p *provider) error {
+	code := text.Line(cmp.Or(v.query("error"), "no code and no error"), 100)
+	if code == "access_denied" {
+		return refuse(http.StatusForbidden, "The sign-in was cancelled at %s.", p.Name)
+	}
+	v.Log.Warn("a sign-in failed", "provider", p.ID, "cause", code, "detail", text.Line(v.query("error_description"), 300))
+	return refuse(http.StatusBadGateway, "%s refused the sign-in: %s. minion's operator should check the application that is registered there.", p.Name, code)
 }
 
 func (v *visit) startSignIn() error {
@@ -72,7 +86,7 @@ func (v *visit) startSignIn() error {
 
 // startLink goes on by way of a page, since a form may not lead to another site.
 func (v *visit) startLink() error {
-	to, err := v.begin(v.session.CSRF)
+	to, err := v.begin(sign(v.key, "link "+v.session.CSRF))
 	if err != nil {
 		return err
 	}
@@ -85,11 +99,17 @@ func (v *visit) resume(provider string) (f flow, ok bool) {
 	payload, signature, _ := strings.Cut(v.cookie(flowCookie), ".")
 	encoded, err := base64.RawURLEncoding.DecodeString(payload)
 	if err != nil || !hmac.Equal([]byte(signature), []byte(sign(v.key, payload))) || json.Unmarshal(encoded, &f) != nil ||
-		!hmac.Equal([]byte(f.State), []byte(v.query("state"))) {
+		!hmac.Equal([]byte(f.State), []byte(sign(v.key, "state "+v.query("state")))) {
 		return f, false
 	}
 	v.setCookie(flowCookie, "", 0)
-	return f, f.Provider == provider && time.Since(f.Began) < flowLife && (f.Link == "" || (v.session != nil && v.session.CSRF == f.Link))
+	if f.Link != "" {
+		if v.claimed == nil || f.Link != sign(v.key, "link "+v.claimed.CSRF) {
+			return f, false
+		}
+		v.session = v.claimed // the state stands in for its key
+	}
+	return f, f.Provider == provider && time.Since(f.Began) < flowLife
 }
 
 func callback(id string) func(*visit) error {
@@ -102,7 +122,7 @@ func callback(id string) func(*visit) error {
 		if !ok {
 			return refuse(http.StatusBadRequest, "This sign-in was not begun in this browser, or has expired. Start again at %s.", v.URL)
 		} else if v.query("code") == "" {
-			return refuse(http.StatusForbidden, "The sign-in was cancelled at %s.", p.Name)
+			return v.providerRefused(p)
 		}
 		identity, err := v.identify(v.ctx, p, v.query("code"), f)
 		if err != nil {
@@ -131,6 +151,9 @@ func (v *visit) unlink() error {
 }
 
 func (v *visit) account() error {
+	if v.canResume() {
+		return v.resumeSession()
+	}
 	type way struct {
 		*provider
 		Linked string

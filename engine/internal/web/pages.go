@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"crypto/rand"
 	"embed"
 	"fmt"
 	"html/template"
@@ -26,8 +27,11 @@ type page[D any] struct {
 	Title, Path, Notice, Bot string
 	Session                  *session
 	Query                    url.Values
-	Live                     bool
-	Data                     D
+	Live, Resume             bool
+	// Token tells this showing of the page from others, and Revision is that of the edits which it shows.
+	Token    string
+	Revision int
+	Data     D
 }
 
 type link struct{ Path, Name string }
@@ -48,6 +52,9 @@ func (s *session) Links() []link {
 	return peopleLinks
 }
 
+// Link joins the parts of one of the dashboard's addresses, and adds the session's key.
+func (p page[D]) Link(parts ...string) string { return p.Session.link(strings.Join(parts, "")) }
+
 // Current reports whether a link leads to this page, or to its list.
 func (p page[D]) Current(l link) bool {
 	return p.Path == l.Path || (strings.HasSuffix(l.Path, "/actions") && strings.HasPrefix(p.Path, l.Path))
@@ -57,7 +64,7 @@ func (p page[D]) Current(l link) bool {
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"line": func(s string) string { return text.Line(s, 300) }, "visible": text.Visible, "count": text.Count, "join": strings.Join,
-		"number": text.Number, "tokens": usage.Tokens, "span": span, "diff": diffLines,
+		"number": text.Number, "tokens": usage.Tokens, "span": span, "diff": diffLines, "cut": isCut,
 		"short": func(id string) string { return id[:min(len(id), 12)] },
 		"words": func(name string) string { return strings.ReplaceAll(name, "_", " ") },
 		"date":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04") + " UTC" },
@@ -79,7 +86,10 @@ func span(d time.Duration) string {
 }
 
 func newPage[D any](v *visit, title string, data D) page[D] {
-	return page[D]{Title: title, Path: v.r.URL.Path, Bot: v.Bot.Login, Session: v.session, Query: v.r.URL.Query(), Data: data}
+	return page[D]{
+		Title: title, Path: v.r.URL.Path, Bot: v.Bot.Login, Session: v.session, Query: v.r.URL.Query(), Data: data,
+		Token: rand.Text(), Revision: v.revision,
+	}
 }
 
 func show[D any](v *visit, name, title string, data D) error {

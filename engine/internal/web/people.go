@@ -28,30 +28,57 @@ func (v *visit) person() (roster.Person, error) { return v.People.Find(v.session
 type reader struct {
 	*visit
 	request.Account // zero if the person has none on GitHub
-	readable        map[int64]bool
+	known           map[int64]access
 }
+
+// access is what GitHub says of an account and a repository.
+type access int
+
+const (
+	unchecked access = iota // it fails, or the rate limit is needed for jobs
+	denied
+	granted
+)
 
 func (v *visit) reader() (reader, error) {
 	p, err := v.person()
-	return reader{v, p.GitHub, map[int64]bool{}}, err
+	return reader{v, p.GitHub, map[int64]access{}}, err
 }
 
-// reads asks GitHub. Whatever cannot be confirmed counts as no.
-func (r reader) reads(id int64, name string) bool {
-	if can, known := r.readable[id]; known || len(r.readable) >= maxAccessChecks || r.Hub.PausedUntil(forge.ForChores).After(time.Now()) {
-		return can
+// access asks GitHub once for each repository.
+func (r reader) access(id int64, name string) access {
+	a, known := r.known[id]
+	if !known && len(r.known) < maxAccessChecks && !r.Hub.PausedUntil(forge.ForChores).After(time.Now()) {
+		a = r.askGitHub(id, name)
+		r.known[id] = a
 	}
+	return a
+}
+
+func (r reader) askGitHub(id int64, name string) access {
 	if served, ok := r.Roster.Repository(id); ok {
 		name = served.Name
 	}
 	repo, err := r.Hub.Repo(r.ctx, name)
-	can := err == nil && repo.ID == id
-	if can && repo.Private {
-		grant, err := repo.Grant(r.ctx, r.Login)
-		can = err == nil && grant.AccountID == r.ID && (grant.Permission == "read" || grant.Permission.AtLeast(request.Write))
+	reads := err == nil && repo.ID == id
+	if reads && repo.Private {
+		var grant request.Grant
+		grant, err = repo.Grant(r.ctx, r.Login)
+		reads = grant.AccountID == r.ID && (grant.Permission == "read" || grant.Permission.AtLeast(request.Write))
 	}
-	r.readable[id] = can
-	return can
+	switch {
+	case err != nil && !forge.IsGone(err):
+		return unchecked
+	case err == nil && reads:
+		return granted
+	}
+	return denied
+}
+
+// withoutThread leaves out what only a reader of the repository may see.
+func withoutThread(s journal.Summary) journal.Summary {
+	s.Repository, s.RepositoryID, s.Thread = "", 0, 0
+	return s
 }
 
 // scan runs a read that may go through the whole history.
@@ -77,37 +104,52 @@ func (v *visit) ownJobs() error {
 	if err != nil {
 		return err
 	}
-	p.Jobs = slices.DeleteFunc(p.Jobs, func(s journal.Summary) bool { return !r.reads(s.RepositoryID, s.Repository) })
+	p.Jobs = slices.DeleteFunc(p.Jobs, func(s journal.Summary) bool { return r.access(s.RepositoryID, s.Repository) == denied })
+	for i, s := range p.Jobs {
+		if r.access(s.RepositoryID, s.Repository) == unchecked {
+			p.Jobs[i], p.Unchecked = withoutThread(s), true
+		}
+	}
 	return show(v, "jobs", "Your jobs", p)
 }
 
-// owned says the same of another's job as of none.
-func (v *visit) owned() (reader, error) {
+// owned returns the job that the address names. It says the same of another's job as of none.
+func (v *visit) owned() (reader, journal.Summary, error) {
 	id, _ := v.jobID() // no job has the ID 0
 	r, readerErr := v.reader()
 	s, err := v.Journal.Summary(id)
-	if err = errors.Join(readerErr, err); err == nil && (r.ID == 0 || s.RequesterID != r.ID || !r.reads(s.RepositoryID, s.Repository)) {
+	if err = errors.Join(readerErr, err); err == nil && (r.ID == 0 || s.RequesterID != r.ID) {
 		err = errNoJob
 	}
-	return r, err
+	return r, s, err
 }
 
 func (v *visit) ownJob() error {
 	id, _ := v.jobID()
+	var a access
 	var checked time.Time
 	return live(v, "job", "Job "+id.String(), func() (jobPage, bool, error) {
 		if time.Since(checked) > accessLife {
-			if _, err := v.owned(); err != nil {
+			r, s, err := v.owned()
+			if err != nil {
 				return jobPage{}, true, err
 			}
-			checked = time.Now()
+			a, checked = r.access(s.RepositoryID, s.Repository), time.Now()
 		}
-		return v.readJob(id, false)
+		if a == denied {
+			return jobPage{}, true, errNoJob
+		}
+		p, last, err := v.readJob(id, false)
+		if a == unchecked {
+			p = jobPage{Summary: withoutThread(p.Summary), Stoppable: p.Stoppable, Unchecked: true}
+		}
+		return p, last, err
 	})
 }
 
+// stopOwnJob asks GitHub nothing, so that it works when GitHub does not.
 func (v *visit) stopOwnJob() error {
-	r, err := v.owned()
+	r, _, err := v.owned()
 	if err != nil {
 		return err
 	}
@@ -127,7 +169,7 @@ func (v *visit) ownUsage() error {
 	}); err != nil {
 		return err
 	}
-	p.Report.Groups = slices.DeleteFunc(p.Report.Groups, func(g usage.Group) bool { return !r.reads(g.RepositoryID, g.Repo) })
+	p.Report.Groups = slices.DeleteFunc(p.Report.Groups, func(g usage.Group) bool { return r.access(g.RepositoryID, g.Repo) != granted })
 	p.Report.GroupBy = []usage.Dimension{usage.Repo}
 	return show(v, "usage", "Your usage", p)
 }
@@ -166,6 +208,9 @@ func (v *visit) choose() error {
 		}
 	}
 	if err := v.People.Change(v.session.identity, func(p *roster.Person) error {
+		if p.GitHub.ID == 0 {
+			return invalid("Jobs belong to a GitHub account. Link yours first.")
+		}
 		p.Choices = roster.Choices{Main: chosen[job.Main], Critic: chosen[job.CriticRole]}
 		return nil
 	}); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/config"
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/roster"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks"
@@ -20,13 +21,15 @@ import (
 type policyRow struct {
 	job.Policy
 	Uploaded bool
+	Failures []policy.Failure
 }
 
 func (v *visit) policies() error {
 	var rows []policyRow
 	current := v.Policies.Current()
 	for i, p := range current {
-		rows = append(rows, policyRow{p, i >= len(current)-len(v.Roster.Overlay().Edits.Policies)})
+		failures := slices.DeleteFunc(v.Policies.Failures(), func(f policy.Failure) bool { return f.Policy != p.Name })
+		rows = append(rows, policyRow{p, i >= len(current)-len(v.Roster.Overlay().Edits.Policies), failures})
 	}
 	return show(v, "policies", "Policies", rows)
 }
@@ -48,12 +51,16 @@ func (v *visit) editPolicies() error {
 		if err := v.reloadPolicies(v.ctx); err != nil {
 			return invalid("The old policies stay: %v.", err)
 		}
-		return v.edit(func(*config.Edits) (string, error) { return "reloaded the configuration file's policies", nil })
+		return v.edit(func(*config.Edits) (string, error) {
+			return "reloaded the configuration file's policies" + v.sampleFailures(), nil
+		})
 	case do == "settings" && at >= 0:
 		after[at].Settings = settings
 		return v.usePolicies(before, after, "changed the settings of the policy "+name)
 	case do == "remove" && at >= 0:
 		return v.usePolicies(before, slices.Delete(after, at, at+1), "removed the policy "+name)
+	case do == "settings" || do == "remove":
+		return invalid("No policy of that name is uploaded any longer.")
 	case do != "upload":
 		return errNoSuchEdit
 	case !policyName.MatchString(name):
@@ -63,10 +70,13 @@ func (v *visit) editPolicies() error {
 	if err != nil {
 		return err
 	}
-	if uploaded := (config.PolicyEdit{Name: name, Digest: digest, Settings: settings}); at >= 0 {
-		after[at] = uploaded
-	} else {
-		after = append(after, uploaded)
+	switch {
+	case at < 0:
+		after = append(after, config.PolicyEdit{Name: name, Digest: digest, Settings: settings})
+	case v.form("settings") == "": // a new build keeps the settings
+		after[at].Digest = digest
+	default:
+		after[at].Digest, after[at].Settings = digest, settings
 	}
 	err = v.usePolicies(before, after, fmt.Sprintf("uploaded the policy %s (%.12s)", name, digest))
 	if err != nil && !slices.ContainsFunc(before, func(p config.PolicyEdit) bool { return p.Digest == digest }) {
@@ -88,15 +98,27 @@ func (v *visit) storeModule() (digest string, err error) {
 	return digest, err
 }
 
+// sampleFailures is what a notice adds about the policies that fail on their samples.
+func (v *visit) sampleFailures() string {
+	if err := v.Policies.TrySamples(); err != nil {
+		return "; but " + text.Line(err.Error(), 500)
+	}
+	return ""
+}
+
 // usePolicies saves nothing that does not load, since that would stop the next start.
 func (v *visit) usePolicies(before, after []config.PolicyEdit, what string) error {
+	saved := v.Roster.Overlay().Edited
+	wanted := saved.Edits
+	wanted.Policies = after
+	if err := saved.Check(v.seen(), wanted); err != nil { // before any job can be given them
+		return err
+	}
 	ctx := context.WithoutCancel(v.ctx)
 	if err := v.Policies.LoadUploaded(ctx, after); err != nil {
 		return invalid("Nothing was changed: %v.", err)
 	}
-	if err := v.Policies.TrySamples(); err != nil {
-		what += "; but " + text.Line(err.Error(), 500)
-	}
+	what += v.sampleFailures()
 	err := v.edit(func(e *config.Edits) (string, error) {
 		e.Policies = after
 		return what, nil

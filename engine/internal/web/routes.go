@@ -1,7 +1,6 @@
 package web
 
 import (
-	"crypto/hmac"
 	"errors"
 	"net/http"
 	"time"
@@ -14,8 +13,7 @@ type audience int
 
 const (
 	anyone audience = iota
-	signedIn
-	people // who have signed in with a provider
+	people          // who have signed in with a provider
 	administrators
 )
 
@@ -29,6 +27,7 @@ var routes = []route{
 	{"GET /{$}", anyone, (*visit).home},
 	{"GET /assets/{file}", anyone, (*visit).asset},
 	{"GET /healthz", anyone, (*visit).health},
+	{"GET /readyz", anyone, (*visit).readiness},
 	{"GET /metrics", anyone, (*visit).scrape},
 	{"GET /admin/login", anyone, (*visit).passwordForm},
 	{"POST /admin/login", anyone, (*visit).checkPassword},
@@ -36,7 +35,7 @@ var routes = []route{
 	{"GET /auth/start/{provider}", anyone, (*visit).startSignIn},
 	{"GET /auth/github/callback", anyone, callback("github")},
 	{"GET /auth/gitlab/callback", anyone, callback("gitlab")},
-	{"POST /logout", signedIn, (*visit).signOut},
+	{"POST /logout", anyone, (*visit).signOut},
 
 	{"POST /auth/link/{provider}", people, (*visit).startLink},
 	{"POST /auth/unlink", people, (*visit).unlink},
@@ -53,6 +52,8 @@ var routes = []route{
 	{"GET /admin/actions", administrators, (*visit).jobs},
 	{"GET /admin/actions/{id}", administrators, (*visit).job},
 	{"GET /admin/actions/{id}/log", administrators, (*visit).jobLog},
+	{"GET /admin/actions/{id}/diff", administrators, (*visit).wholeDiff},
+	{"GET /admin/actions/{id}/files/{number}", administrators, (*visit).patchFile},
 	{"GET /admin/actions/{id}/report/{file}", administrators, (*visit).reportFile},
 	{"POST /admin/actions/{id}/stop", administrators, order(control.Stop)},
 	{"POST /admin/actions/{id}/approve", administrators, order(control.Approve)},
@@ -84,11 +85,11 @@ func (s *Server) handler() http.Handler {
 	mux := http.NewServeMux()
 	for _, r := range routes {
 		mux.HandleFunc(r.pattern, func(w http.ResponseWriter, request *http.Request) {
-			v := &visit{Server: s, w: w, r: request, ctx: request.Context()}
-			v.session = s.sessions.find(v.cookie(sessionCookie), time.Now())
+			v := &visit{Server: s, w: w, r: request, ctx: request.Context(), revision: s.Roster.Overlay().Revision()}
+			v.claimed = s.sessions.find(v.cookie(sessionCookie), time.Now())
 			err := v.admit(r.audience)
 			if err == nil {
-				err = r.handle(v)
+				err = v.once(r.handle)
 			}
 			if err != nil {
 				v.fail(err)
@@ -114,17 +115,35 @@ func (s *Server) handler() http.Handler {
 
 // admit checks who is asking, and for a POST that a page of ours has sent it.
 func (v *visit) admit(a audience) error {
-	posts := v.r.Method == http.MethodPost
 	switch {
-	case a != anyone && v.session == nil:
+	case a != anyone && v.claimed == nil:
 		return errSignIn
-	case a == people && v.session.IsAdministrator():
-		return refuse(http.StatusForbidden, "This page is for people who sign in with GitHub or GitLab.")
-	case a == administrators && !v.session.IsAdministrator():
-		return refuse(http.StatusForbidden, "This page is for administrators.")
-	case !posts:
-		return nil
+	case a == people && v.claimed.IsAdministrator():
+		return v.forbid("This page is for people who sign in with GitHub or GitLab.")
+	case a == administrators && !v.claimed.IsAdministrator():
+		return v.forbid("This page is for administrators.")
 	}
+	posts := v.r.Method == http.MethodPost
+	if posts {
+		if err := v.readForm(a); err != nil {
+			return err
+		}
+	}
+	switch v.prove(); {
+	case a == anyone || v.session != nil:
+		return nil
+	case posts:
+		return errStaleForm
+	}
+	return errSignIn
+}
+
+func (v *visit) forbid(words string) error {
+	v.prove() // so that the page has the visitor's own links
+	return refuse(http.StatusForbidden, "%s", words)
+}
+
+func (v *visit) readForm(a audience) error {
 	limit, wait := int64(maxFormBytes), 10*time.Second
 	if a == administrators {
 		limit, wait = maxUploadBytes, time.Minute
@@ -136,8 +155,5 @@ func (v *visit) admit(a audience) error {
 		return refuse(http.StatusBadRequest, "The form cannot be read: %v.", err)
 	}
 	_ = connection.SetReadDeadline(time.Time{})
-	if a != anyone && !hmac.Equal([]byte(v.form("csrf")), []byte(v.session.CSRF)) {
-		return refuse(http.StatusForbidden, "The form is out of date. Go back, reload the page, and try again.")
-	}
 	return nil
 }

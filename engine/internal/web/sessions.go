@@ -1,8 +1,12 @@
 package web
 
 import (
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"net/http"
+	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,9 +24,15 @@ const (
 )
 
 // A session is one browser's sign-in.
+//
+// A browser sends its cookies to every port of a host, so the cookie alone
+// proves nothing. Each request also has a secret that only the dashboard's own
+// origin knows: CSRF in a form, and Key in an address.
 type session struct {
 	Name string
 	CSRF string
+	// Key is empty if a script signed in, whose cookie goes only where it sends it.
+	Key string
 	// identity is the one that a person signed in with. An administrator has none.
 	identity roster.Person
 
@@ -30,6 +40,7 @@ type session struct {
 	ended   chan struct{}
 	notice  atomic.Pointer[string]
 	streams atomic.Int32
+	posts   posts
 }
 
 func (s *session) IsAdministrator() bool { return s.identity == roster.Person{} }
@@ -56,9 +67,25 @@ func (ss *sessions) find(cookie string, now time.Time) *session {
 	return nil
 }
 
-// begin returns the new session's cookie.
-func (ss *sessions) begin(name string, identity roster.Person, now time.Time) string {
-	s, cookie := &session{Name: name, CSRF: rand.Text(), identity: identity, began: now, ended: make(chan struct{})}, rand.Text()
+func newSession(name string, identity roster.Person, now time.Time) *session {
+	return &session{Name: name, CSRF: rand.Text(), identity: identity, began: now, ended: make(chan struct{})}
+}
+
+// link adds the key to one of the dashboard's addresses. The session may be nil.
+func (s *session) link(address string) string {
+	u, err := url.Parse(address)
+	if s == nil || s.Key == "" || err != nil || u.Host != "" {
+		return address
+	}
+	query := u.Query()
+	query.Set("key", s.Key)
+	u.RawQuery = query.Encode()
+	return u.String()
+}
+
+// begin returns a new session's cookie.
+func (ss *sessions) begin(s *session) string {
+	cookie := rand.Text()
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
 	if ss.all == nil {
@@ -104,12 +131,52 @@ func (ss *sessions) end(cookie string) {
 // signIn never keeps a cookie that the browser came with.
 func (v *visit) signIn(name string, identity roster.Person) error {
 	v.sessions.end(v.cookie(sessionCookie))
-	v.setCookie(sessionCookie, v.sessions.begin(name, identity, time.Now()), sessionLife)
+	v.session = newSession(name, identity, time.Now())
+	if isBrowser(v.r) {
+		v.session.Key = rand.Text()
+	}
+	v.setCookie(sessionCookie, v.sessions.begin(v.session), sessionLife)
 	return v.redirect("/")
 }
 
+// isBrowser goes by two headers that no page can take off a form or a link.
+func isBrowser(r *http.Request) bool {
+	return r.Header.Get("Sec-Fetch-Dest") != "" || strings.HasPrefix(r.UserAgent(), "Mozilla/")
+}
+
+// prove gives the visit its cookie's session, if the request has that session's other secret too.
+func (v *visit) prove() {
+	if v.claimed == nil {
+		return
+	}
+	given, want := v.query("key"), v.claimed.Key
+	if v.r.Method == http.MethodPost {
+		given, want = v.form("csrf"), v.claimed.CSRF
+	}
+	if want == "" || hmac.Equal([]byte(given), []byte(want)) {
+		v.session = v.claimed
+	}
+}
+
+// canResume reports whether the browser may have the key that the address lacks, as after a bookmark.
+func (v *visit) canResume() bool {
+	return v.session == nil && v.claimed != nil && v.r.Method == http.MethodGet && !v.r.URL.Query().Has("key")
+}
+
+// resumeSession sends a page that asks again, with the key from the browser's storage.
+func (v *visit) resumeSession() error {
+	p := newPage(v, "Signing in", "")
+	p.Resume = true
+	return send(v, http.StatusUnauthorized, "resume", p)
+}
+
+// signOut can be repeated.
 func (v *visit) signOut() error {
+	if v.session == nil && v.claimed != nil {
+		return errStaleForm
+	}
 	v.sessions.end(v.cookie(sessionCookie))
 	v.setCookie(sessionCookie, "", 0)
+	v.session = nil
 	return v.redirect("/")
 }

@@ -13,10 +13,10 @@ import (
 func TestPeopleCannotUseUpTheSessions(t *testing.T) {
 	var all sessions
 	now := time.Now()
-	administrator := all.begin("admin", roster.Person{}, now)
+	administrator := all.begin(newSession("admin", roster.Person{}, now))
 	var last string
 	for id := range int64(peopleSessions + 10) {
-		last = all.begin("someone", roster.Person{GitHub: request.Account{ID: id + 1}}, now.Add(time.Duration(id+1)))
+		last = all.begin(newSession("someone", roster.Person{GitHub: request.Account{ID: id + 1}}, now.Add(time.Duration(id+1))))
 	}
 	expect.Equal(t, "sessions", len(all.all), peopleSessions+1)
 	expect.Equal(t, "the administrator's, the newest, and an expired one",

@@ -11,15 +11,19 @@ import (
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/journal"
+	"github.com/minion-appliance/minion/engine/internal/roster"
 )
 
 // A visit is one request.
 type visit struct {
 	*Server
-	w       http.ResponseWriter
-	r       *http.Request
-	ctx     context.Context
-	session *session // nil for nobody
+	w        http.ResponseWriter
+	r        *http.Request
+	ctx      context.Context
+	session  *session // nil for nobody
+	claimed  *session // the one that the cookie names, which is not enough
+	revision int      // of the edits, from before the page read any
+	notice   string   // what done has said
 }
 
 // A refusal is an error whose words may be shown to anyone.
@@ -41,12 +45,16 @@ func invalid(format string, args ...any) error {
 
 var (
 	errSignIn     = refuse(http.StatusUnauthorized, "Sign in first.")
+	errStaleForm  = refuse(http.StatusForbidden, "The form is out of date. Go back, reload the page, and try again.")
 	errNoJob      = refuse(http.StatusNotFound, "There is no such job.")
 	errNoSuchEdit = refuse(http.StatusBadRequest, "The form asks for nothing that this page does.")
 )
 
 func (v *visit) fail(err error) {
-	if errors.Is(err, errSignIn) && v.r.Method == http.MethodGet && !v.wantsEvents() && path.Ext(v.r.URL.Path) == "" {
+	if errors.Is(err, errSignIn) && v.canResume() {
+		_ = v.resumeSession() // the page has no data
+		return
+	} else if errors.Is(err, errSignIn) && v.r.Method == http.MethodGet && !v.wantsEvents() && path.Ext(v.r.URL.Path) == "" {
 		to := "/auth/login"
 		if strings.HasPrefix(v.r.URL.Path, "/admin") {
 			to = "/admin/login"
@@ -55,6 +63,12 @@ func (v *visit) fail(err error) {
 		return
 	} else if errors.Is(err, journal.ErrNoJob) {
 		err = errNoJob
+	} else if errors.Is(err, journal.ErrForgotten) {
+		err = refuse(http.StatusGone, "The job's private records have been deleted.")
+	}
+	if conflict, ok := errors.AsType[*roster.ConflictError](err); ok {
+		_ = showAs(v, http.StatusConflict, "conflict", "Not saved", conflict) // the template takes any values
+		return
 	}
 	r, meant := errors.AsType[refusal](err)
 	if !meant {
@@ -65,13 +79,14 @@ func (v *visit) fail(err error) {
 }
 
 func (v *visit) redirect(to string) error {
-	http.Redirect(v.w, v.r, to, http.StatusSeeOther)
+	http.Redirect(v.w, v.r, v.session.link(to), http.StatusSeeOther)
 	return nil
 }
 
 // done goes back to a page, which says once what has happened.
 func (v *visit) done(to, format string, args ...any) error {
-	v.session.notice.Store(new(fmt.Sprintf(format, args...)))
+	v.notice = fmt.Sprintf(format, args...)
+	v.session.notice.Store(new(v.notice))
 	return v.redirect(to)
 }
 

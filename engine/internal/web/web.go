@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -50,6 +49,8 @@ type Server struct {
 	key []byte
 	// scans admits one read of the whole history at a time for people, who may be anyone.
 	scans chan struct{}
+	// probing admits one check of readiness at a time, since anyone can ask for one.
+	probing sync.Mutex
 	// editing keeps an edit, and what is loaded for it, together.
 	editing sync.Mutex
 }
@@ -126,6 +127,7 @@ func (s *Server) ownURL() string {
 }
 
 // Serve returns once ctx is done or the listener has failed, and no handler is left.
+// Like [http.Server.Serve], it always returns an error.
 func (s *Server) Serve(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	var handling sync.RWMutex
@@ -151,10 +153,7 @@ func (s *Server) Serve(ctx context.Context) (err error) {
 	}
 	cancel()
 	handling.Lock() // handlers use the store, which is about to be closed
-	if errors.Is(err, http.ErrServerClosed) {
-		return nil
-	}
-	return fmt.Errorf("the dashboard's listener: %w", err)
+	return err
 }
 
 // isOwnHost keeps out pages whose own name has been pointed at this address.

@@ -23,7 +23,9 @@ function replace(part, fresh) {
 }
 
 function connect() {
-  events = new EventSource(location.href);
+  const address = new URL(location.href);
+  address.searchParams.set("key", document.documentElement.dataset.key);
+  events = new EventSource(address);
   events.onerror = () => (offline.hidden = false);
   events.addEventListener("page", (event) => {
     offline.hidden = true;

@@ -1,0 +1,62 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/minion-appliance/minion/engine/internal/budget"
+	"github.com/minion-appliance/minion/engine/internal/config"
+	"github.com/minion-appliance/minion/engine/internal/intake"
+	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/policy"
+	"github.com/minion-appliance/minion/engine/internal/pool"
+	"github.com/minion-appliance/minion/engine/internal/request"
+	"github.com/minion-appliance/minion/internal/expect"
+	"github.com/minion-appliance/minion/internal/modelapi"
+	"github.com/minion-appliance/minion/policyhooks/abi"
+)
+
+// outline gives each problem's kind, whom it concerns, and whether it keeps a queued job from starting.
+func outline(problems []Problem) (said string) {
+	for _, p := range problems {
+		said += fmt.Sprintf("%s partial=%v blocks=%v;", p.Kind, p.Partial, p.Blocks(job.Job{}))
+	}
+	return said
+}
+
+func TestWhatCountsAsAProblem(t *testing.T) {
+	now := time.Now()
+	c := &config.Config{Repositories: []config.Repository{{Name: "acme/widgets", Rule: request.Rule{RepositoryID: 1}}}}
+	ledger := budget.NewLedger(&budget.Terms{Repository: budget.Amount{Tokens: 10}, Total: budget.Amount{Tokens: 100}})
+	ledger.Add(now, 1, 7, "a model", modelapi.Usage{Input: 10})
+	for name, each := range map[string]struct {
+		problems []Problem
+		want     string
+	}{
+		"a full disk":            {hostProblems(nil, errors.New("full"), false), "disk partial=false blocks=true;"},
+		"a rate limit":           {gitHubProblems(intake.Status{}, now.Add(time.Minute), now), "rate_limit partial=false blocks=false;"},
+		"a limit that is over":   {gitHubProblems(intake.Status{}, now.Add(-time.Minute), now), ""},
+		"an offline worker":      {executorProblems(c, []pool.Status{{State: "offline"}}), "executor partial=false blocks=true;"},
+		"a busy worker":          {executorProblems(c, []pool.Status{{State: "offline"}, {State: "busy"}}), ""},
+		"a failed rewording":     {policyProblems([]policy.Failure{{Hook: abi.RenderReply}}), ""},
+		"a repository's budget":  {budgetProblems(c, ledger.Exhausted(now)), "budget partial=true blocks=false;"},
+		"yesterday's budget":     {budgetProblems(c, ledger.Exhausted(now.Add(24*time.Hour))), ""},
+		"the last places":        {queueProblems(make([]job.Job, 4), []string{"a/b#1"}, 5), "queue partial=true blocks=false;"},
+		"no repository":          {repositoryProblems(&config.Config{}, nil), "repository partial=false blocks=false;"},
+		"a post that is put off": {jobProblems([]job.Job{{Waiting: &job.Deferred{Class: job.Outage}}}), "job partial=true blocks=false;"},
+	} {
+		expect.Equal(t, name, outline(each.problems), each.want)
+	}
+}
+
+func TestProviderProblemLastsThroughAProbeAndEndsWithAnAnswer(t *testing.T) {
+	refusals := providerRefusals{causes: map[modelapi.Provider]string{}}
+	model := job.Model{Provider: modelapi.Codex}
+	probing := job.Job{Spec: job.Spec{Main: model}, Outage: true, Running: true, Calls: []job.Call{{Model: model}}}
+	refusals.observe(probing, job.Event{Fact: job.Deferred{Class: job.ProviderDown, Cause: "no credit"}})
+	expect.Equal(t, "the cause", refusals.problems([]job.Job{probing})[0].Detail, "no credit")
+	refusals.observe(probing, job.Event{Fact: job.Metered{}})
+	expect.Equal(t, "after an answer", outline(refusals.problems([]job.Job{probing})), "")
+}
