@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -62,10 +63,33 @@ func TestBrowserKeepsStopAwayFromApprove(t *testing.T) {
 		b.open(fmt.Sprint("/admin/actions/", i+1))
 		b.see("button", "Approve")
 		approveEnds := inPage[float64](b, `document.getElementById("approve").getBoundingClientRect().right`)
+		b.look("held")
+		b.do(chromedp.EmulateViewport(width, 800))
 		b.press("#approve")
 		b.see("li", "approved")
 		if stopBegins := inPage[float64](b, `document.getElementById("stop").getBoundingClientRect().left`); stopBegins < approveEnds {
 			t.Errorf("at %d pixels Stop begins at %v, and Approve ended at %v", width, stopBegins, approveEnds)
 		}
 	}
+	expect.Equal(t, "the pointer events of a Stop that has just appeared", inPage[string](b, `{
+		const old = document.getElementById("stop"), fresh = old.cloneNode(true);
+		old.replaceWith(fresh);
+		getComputedStyle(fresh).pointerEvents
+	}`), "none")
+	expect.Equal(t, "and a moment later", inPage[string](b, `{
+		const stop = document.getElementById("stop");
+		stop.getAnimations().forEach(a => a.finish());
+		getComputedStyle(stop).pointerEvents
+	}`), "auto")
+}
+
+func TestBrowserNoticesAFrozenServer(t *testing.T) {
+	b := newWorld(t).withDashboard().serveDashboard().browser()
+	b.signInAsAdministrator()
+	b.see("p", "Requests are being served")
+	expect.NoError(t, b.service.cmd.Process.Signal(syscall.SIGSTOP))
+	b.see("p", "no longer being updated")
+	expect.Lacks(t, inPage[string](b, "document.body.innerText"), "Requests are being served")
+	expect.NoError(t, b.service.cmd.Process.Signal(syscall.SIGCONT))
+	b.see("p", "Requests are being served")
 }

@@ -162,7 +162,7 @@ func TestBrowserOfAnAdministrator(t *testing.T) {
 	b.see("section", "sleep 600")
 	for page := range strings.FieldsSeq("actions usage repositories users skills ai-policy policies changes") {
 		b.open("/admin/" + page)
-		inPage[int](b, `[...document.querySelectorAll("td details")].map(e => e.open = true).length`)
+		inPage[int](b, `[...document.querySelectorAll("article details")].map(e => e.open = true).length`)
 		b.look(page)
 	}
 	b.open("/admin")

@@ -287,7 +287,7 @@ func TestEditsHoldForNewJobsAndAcrossRestarts(t *testing.T) {
 
 	expect.Contains(t, admin.upload("signed", "", []byte("no module")).body, "Nothing was changed")
 	expect.Equal(t, "the upload", admin.upload("signed", "", wat.Policy(t, saying(abi.RenderReply, textAnswer("Reworded.")))).status, 303)
-	expect.Contains(t, admin.get("/admin/changes").body, "<td>admin</td>", "admitted writer (ID", "uploaded the policy signed")
+	expect.Contains(t, admin.get("/admin/changes").body, "<strong>admin</strong>", "admitted writer (ID", "uploaded the policy signed")
 
 	before := d.read("minion.toml")
 	d.service.terminate()

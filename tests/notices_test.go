@@ -122,7 +122,7 @@ func TestStatusOfARepositoryThatWasReplaced(t *testing.T) {
 	d.Hub.Change(func() { d.Repository.ID++ })
 	d.ask()
 	admin.awaitPage("/admin", "acme/widgets#2: the repository's ID or owner ID does not match its pin")
-	admin.awaitPage("/admin", "A repository cannot be read")
+	admin.awaitPage("/admin", "The last read of a repository failed")
 	expect.Equal(t, "/readyz, for a problem of one repository", admin.get("/readyz").status, http.StatusOK)
 }
 
@@ -139,6 +139,18 @@ func TestFieldStatusOfAProviderThatRefusesTheKey(t *testing.T) {
 	own := d.person(d.Writer).text("/auth/actions/2")
 	expect.Contains(t, own, "turns calls away")
 	expect.Lacks(t, own+admin.text("/admin"), "waiting for its turn")
+}
+
+func TestFieldStatusOfAnOutageInTheMiddleOfACall(t *testing.T) {
+	d := newWorld(t).withDashboard().serveDashboard()
+	admin := d.administrator()
+	d.play(model.Script{Run: []string{"true"}, Faults: []model.Fault{{Request: 2, Status: 503, RetryAfter: 50}}})
+	d.ask()
+	admin.awaitPage("/admin", "the request is sent again")
+	expect.Equal(t, "/readyz", admin.get("/readyz").body, "provider\n")
+	expect.Contains(t, admin.text("/admin"), "The provider of codex turns calls away")
+	admin.edit("/admin/actions/1/stop", "")
+	admin.awaitPage("/admin", "Requests are being served")
 }
 
 func TestFieldStatusOfASpentBudget(t *testing.T) {
@@ -201,7 +213,7 @@ func TestRepeatedAndStalePosts(t *testing.T) {
 		first, second := admin.post(form[0], fields), admin.post(form[0], fields)
 		expect.Equal(t, form[0]+" "+form[1], []int{first.status, second.status}, []int{303, 303})
 	}
-	expect.Equal(t, "changes", strings.Count(admin.get("/admin/changes").body, "<td>admin</td>"), 4)
+	expect.Equal(t, "changes", strings.Count(admin.get("/admin/changes").body, "<strong>admin</strong>"), 4)
 
 	other := d.administrator()
 	stale, instruct := other.opened("/admin/ai-policy"), "do=instruct&name=operator&text="

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/budget"
@@ -15,7 +14,6 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/policy"
 	"github.com/minion-appliance/minion/engine/internal/pool"
-	"github.com/minion-appliance/minion/internal/modelapi"
 	"github.com/minion-appliance/minion/internal/text"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
@@ -126,41 +124,6 @@ func gitHubProblems(found intake.Status, pausedUntil, now time.Time) (all []Prob
 	return all
 }
 
-// providerRefusals keeps why each provider last turned a call away, until it
-// serves one. A job forgets the cause while it tries again.
-type providerRefusals struct {
-	mu     sync.Mutex
-	causes map[modelapi.Provider]string
-}
-
-func (r *providerRefusals) observe(j job.Job, e job.Event) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch fact := e.Fact.(type) {
-	case job.Deferred:
-		if fact.Class == job.ProviderDown {
-			r.causes[j.Main.Provider] = fact.Cause
-		}
-	case job.Metered:
-		delete(r.causes, j.Calls[len(j.Calls)-1].Model.Provider)
-	}
-}
-
-func (r *providerRefusals) problems(open []job.Job) (all []Problem) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, provider := range slices.Sorted(maps.Keys(r.causes)) {
-		uses := func(j job.Job) bool { return j.Main.Provider == provider }
-		if slices.ContainsFunc(open, func(j job.Job) bool { return j.Outage && uses(j) }) {
-			all = append(all, Problem{
-				Kind: ProviderProblem, Summary: fmt.Sprintf("The provider of %s turns calls away.", provider),
-				Detail: r.causes[provider], blocks: uses,
-			})
-		}
-	}
-	return all
-}
-
 func executorProblems(c *config.Config, workers []pool.Status) []Problem {
 	takesJobs := func(w pool.Status) bool { return w.State == "idle" || w.State == "busy" }
 	if c.Remote.Local || c.Remote.Fleet != nil || slices.ContainsFunc(workers, takesJobs) {
@@ -243,7 +206,7 @@ func repositoryProblems(c *config.Config, unreadable []intake.Unreadable) []Prob
 		causes = append(causes, u.Repository+": "+u.Cause)
 	}
 	return []Problem{{
-		Kind: RepositoryProblem, Partial: true, Summary: "A repository cannot be read, so its requests may wait.",
+		Kind: RepositoryProblem, Partial: true, Summary: "The last read of a repository failed, so its requests may wait.",
 		Detail: nameSome(causes, "\n"),
 	}}
 }

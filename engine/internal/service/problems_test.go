@@ -52,7 +52,7 @@ func TestWhatCountsAsAProblem(t *testing.T) {
 }
 
 func TestProviderProblemLastsThroughAProbeAndEndsWithAnAnswer(t *testing.T) {
-	refusals := providerRefusals{causes: map[modelapi.Provider]string{}}
+	refusals := newProviderRefusals()
 	model := job.Model{Provider: modelapi.Codex}
 	probing := job.Job{Spec: job.Spec{Main: model}, Outage: true, Running: true, Calls: []job.Call{{Model: model}}}
 	refusals.observe(probing, job.Event{Fact: job.Deferred{Class: job.ProviderDown, Cause: "no credit"}})

@@ -98,14 +98,14 @@ type Service struct {
 	Intake    *intake.Intake
 	Scheduler *schedule.Scheduler
 	lookups   *lookup.Desk
-	refusals  providerRefusals
+	refusals  *providerRefusals
 	draining  atomic.Bool
 }
 
 // New wires a service.
 func New(c *config.Config, log *slog.Logger, state State, o Outside) *Service {
 	s := &Service{Config: c, Log: log, State: state, Outside: o}
-	s.refusals.causes = map[modelapi.Provider]string{}
+	s.refusals = newProviderRefusals()
 	s.Journal.Observe(s.refusals.observe)
 	guard := &gate.Gate{Roster: s.Roster, Hub: o.Hub, Bot: o.Bot}
 	s.lookups = &lookup.Desk{Gate: guard, Journal: s.Journal}
@@ -113,7 +113,7 @@ func New(c *config.Config, log *slog.Logger, state State, o Outside) *Service {
 	runner := &work.Runner{
 		Journal: s.Journal, Policies: o.Policies, Log: log, Transport: o.Providers,
 		Sources: o.Sources, GitToken: o.Hub.Token, Account: o.Account, Room: o.Room, Secrets: o.Secrets, Ledger: s.Ledger,
-		Reports: c.ReportsDir(), Transcripts: c.TranscriptsDir(), Tools: s.lookups.Tools,
+		Reports: c.ReportsDir(), Transcripts: c.TranscriptsDir(), Tools: s.lookups.Tools, TurnedAway: s.refusals.callWaits,
 	}
 	s.Intake = &intake.Intake{Config: c, Cursors: s.Cursors, Gate: guard, Journal: s.Journal, Log: log, Admit: s.admit}
 	s.Scheduler = &schedule.Scheduler{Journal: s.Journal, Places: o.Pool, Steps: map[job.Move]schedule.Step{

@@ -61,7 +61,7 @@ func (v *visit) event(name, content string) bool {
 	if encoded, _ := json.Marshal(content); name != "" {
 		fmt.Fprintf(v.w, "event: %s\ndata: %s\n\n", name, encoded)
 	} else {
-		fmt.Fprint(v.w, ":\n\n")
+		fmt.Fprint(v.w, "event: alive\ndata:\n\n")
 	}
 	return connection.Flush() == nil
 }

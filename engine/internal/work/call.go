@@ -68,6 +68,9 @@ func (r *Runner) call(ctx context.Context, id job.ID, role job.Role, workspace e
 			Refused: func(reason string) { r.Journal.Note(id, "refused", "the broker refused a request: "+reason) },
 			Waiting: func(cause string, wait time.Duration) {
 				idle.allow(wait)
+				if r.TurnedAway != nil {
+					r.TurnedAway(id, call.Model.Provider, cause)
+				}
 				r.Journal.Note(id, "notice", fmt.Sprintf("the request is sent again in %s: %s", wait, cause))
 			},
 			ReadKey: func() (string, error) {

@@ -58,6 +58,8 @@ type Runner struct {
 	Secrets func(context.Context) []string
 	// Room fails while the disk is too full to take a job.
 	Room func() error
+	// TurnedAway, if set, is told when a call begins to wait out its provider's outage.
+	TurnedAway func(id job.ID, provider modelapi.Provider, cause string)
 }
 
 // Run takes a job from its start to a saved result. repository is as GitHub

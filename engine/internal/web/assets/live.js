@@ -7,6 +7,14 @@ const focusable = "a[href], button, summary, [tabindex]";
 const shown = new Map();
 let events;
 let ended = false;
+let silence;
+
+// heard puts off the warning that the server has stopped answering. It sends something every two seconds.
+function heard() {
+  offline.hidden = true;
+  clearTimeout(silence);
+  silence = setTimeout(() => (offline.hidden = ended || document.hidden), 10000);
+}
 
 // replace keeps the reader's place: the focus, open details and sideways scrolling.
 function replace(part, fresh) {
@@ -26,9 +34,11 @@ function connect() {
   const address = new URL(location.href);
   address.searchParams.set("key", document.documentElement.dataset.key);
   events = new EventSource(address);
+  if (offline.hidden) heard();
+  events.addEventListener("alive", heard);
   events.onerror = () => (offline.hidden = false);
   events.addEventListener("page", (event) => {
-    offline.hidden = true;
+    heard();
     const page = new DOMParser().parseFromString(JSON.parse(event.data), "text/html");
     for (const fresh of page.querySelectorAll("[data-live]")) {
       const part = document.getElementById(fresh.id);
