@@ -30,7 +30,10 @@ func newAccounts(c *config.Config) accounts {
 
 func (a accounts) endpoint(account config.Account) broker.Upstream {
 	settings := a.config.Providers[account.Provider]
-	return broker.Upstream{Provider: account.Provider, BaseURL: account.BaseURL, Section: account.Section(), AllowFields: settings.AllowFields, AllowKinds: settings.AllowKinds}
+	return broker.Upstream{
+		Provider: account.Provider, BaseURL: account.BaseURL, Headers: account.Headers, Section: account.Section(),
+		AllowFields: settings.AllowFields, AllowKinds: settings.AllowKinds,
+	}
 }
 
 // upstream reads the key anew, so that replacing its file mends waiting jobs.

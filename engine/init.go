@@ -120,7 +120,7 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 	token := strings.TrimSpace(plan.Token)
 	if token == "" || plan.TokenFile != "" {
 		if token, err = c.GitHub.Token.Read(ctx); err != nil && plan.TokenFile == "" {
-			return setup(errors.New("no GitHub token was found; pass --token-file, or set GH_TOKEN"))
+			return setup(fmt.Errorf("no GitHub token was found; pass --token-file, or set %s", c.GitHub.Token.Variables()[0]))
 		} else if err != nil {
 			return setup(err)
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/terms"
 )
 
-// A Display follows a local run. Either of its functions, Line and Used, may be nil.
+// A Display follows a local run. Any of its functions may be nil.
 type Display = local.Display
 
 // A RunRequest is a job on a repository of this host. Whatever is empty has its default.

@@ -56,9 +56,12 @@ func (s *session) start(ctx context.Context, display Display) error {
 		return nil
 	}
 	for _, a := range s.Config.Accounts() {
+		if err := askToBorrow(ctx, a, display); err != nil {
+			return err
+		}
 		if a.Borrowed != "" && display.Line != nil {
 			display.Line(Line{At: time.Now(), Kind: "notice", Text: "using your login in " + a.Borrowed + ", with no token budget"})
-		} else if _, err := a.Key.Read(ctx); err != nil && !a.Login && !a.Key.IsSet() {
+		} else if _, err := a.Key.Read(ctx); err != nil && !a.Login && !a.Key.IsSet() && !a.Key.IsWithheld() {
 			return setup(fmt.Errorf("there is no key or login for %s; set %s, log in with %[1]s itself, or choose another --provider", a.Provider, strings.Join(a.Key.Variables(), " or ")))
 		}
 	}

@@ -30,7 +30,7 @@ func TestBadSetUpIsNamedAndLosesNothing(t *testing.T) {
 		}, []string{"does not work in the sandbox", "minion tools install claude"}},
 		"a revoked token":      {modelapi.Codex, func(w *world) { w.write("github-token", "revoked") }, []string{"401", "github.token_file"}},
 		"someone else's token": {modelapi.Codex, func(w *world) { w.write("github-token", w.Writer.Token) }, []string{"writer's", "bot_login"}},
-		"a missing key":        {modelapi.Codex, func(w *world) { w.reconfigure(`api_key_file = "model-key"`, "") }, []string{"codex.api_key_file", "CODEX_API_KEY"}},
+		"a missing key":        {modelapi.Codex, func(w *world) { w.reconfigure(`api_key_file = "model-key"`, "") }, []string{"codex.api_key is not set", "codex.api_key_file"}},
 		"a misspelt key":       {modelapi.Codex, func(w *world) { w.configure("", "max_concurent_jobs = 1") }, []string{"minion.toml:1:", "max_concurrent_jobs"}},
 		"a bind of the state":  {modelapi.Codex, func(w *world) { w.configure("[sandbox]", `read_only_paths = ["."]`) }, []string{"would show"}},
 		"a key in the sandbox": {modelapi.Codex, func(w *world) { w.configure("[sandbox]", `env = { KEY = "`+w.Model.Key+`" }`) }, []string{"sandbox.env.KEY"}},
@@ -120,8 +120,19 @@ func TestInvalidRequestAfterOutputIsFinal(t *testing.T) {
 	w.tally(1, 0, 1)
 }
 
+func TestFieldLongestDescriptionAndNotesAreReviewed(t *testing.T) {
+	w := newWorld(t)
+	description, notes := strings.Repeat("𠮷", 65_536), strings.Repeat("🙂", 65_000)
+	w.api(w.Writer, "PATCH", repoPath+"/pulls/2", fields{"body": description})
+	w.Hub.Say(w.Pull, w.Writer, review+"\n"+notes)
+	w.once()
+	w.expectJobs("published")
+	expect.Equal(t, "the prompt has both", strings.Contains(w.prompt(), description) && strings.Contains(w.prompt(), notes), true)
+}
+
 func TestHugeDescription(t *testing.T) {
 	w := newWorld(t)
+	w.configure("", "max_github_context_bytes = 32768")
 	w.api(w.Writer, "PATCH", repoPath+"/pulls/2", fields{"body": strings.Repeat("é", 30_000)})
 	asked := w.ask()
 	w.once()

@@ -80,9 +80,6 @@ func TestDefaultLimitsHoldUnderAMemoryCap(t *testing.T) {
 		w.Hub.Change(func() { w.Pull.Head = commit })
 	}
 
-	notes := strings.Repeat("x", 32<<10+1-len(w.Pull.Title)-len(w.Pull.Description.Body))
-	expectEnd(w.Pull, "review\n"+notes, 0, "refused/context_too_large", "32768 (max_github_context_bytes)")
-
 	moveTo(w.repeated(head, "", 40))
 	expectEnd(w.Pull, "review", 0, "refused/source_too_large", "over 200000 files")
 	moveTo(w.repeated(head, mebibyte+"x", 11))

@@ -243,11 +243,34 @@ func TestRunBorrowsTheUsersLogin(t *testing.T) {
 		l.sh(fmt.Sprintf("mv %s/var/logins/%s ~/.%[2]s; echo PLANTED >~/.%[2]s/AGENTS.md", w.Dir, p))
 		s.change(func() { s.access = "expired" })
 		l.env = w.env
+		expect.Contains(t, l.refusal("run", "review"), "`minion login "+string(p)+" --borrow`")
 		for range 2 { // the second needs the renewal of the first
+			l.run("login", string(p), "--borrow")
 			expect.Contains(t, l.start("run", "review").wait(0).stderr.String(), "using your login")
 			l.sh("rm -r ~/.local/state/minion")
 		}
 		s.change(func() { expect.Equal(t, "a refresh token was reused", s.reused, false) })
 		expect.Lacks(t, w.read("model.jsonl"), "PLANTED")
 	})
+}
+
+func TestFieldRunAsksOnceBeforeItBorrowsALogin(t *testing.T) {
+	w := newWorld(t)
+	w.subscribe()
+	l := w.laptop()
+	w.logIn("good").wait(0)
+	l.sh(fmt.Sprintf("mv %s/var/logins/codex ~/.codex", w.Dir))
+	l.env = w.env
+	answer := func(typed string) *process {
+		p, terminal := startOnTerminal(t, l.command("run", "review"))
+		p.awaitOutput(&p.stdout, "[y/N]")
+		_, err := terminal.WriteString(typed)
+		expect.NoError(t, err)
+		return p
+	}
+	expect.Contains(t, answer("\n").wait(2).stdout.String(), "--borrow")
+	answer("\x03").wait(1)
+	expect.Equal(t, "requests before the user has agreed", len(w.modelRequests()), 0)
+	answer("y\n").wait(0)
+	expect.Contains(t, l.start("run", "review").wait(0).stderr.String(), "using your login")
 }

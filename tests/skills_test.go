@@ -20,6 +20,11 @@ import (
 // onlyCommand leaves one command, and no default that would be fetched from the real GitHub.
 func (w *world) onlyCommand(name, action, skill string) {
 	w.configure("", fmt.Sprintf("always_on_skills = []\ncommands.%s = { action = %q, skills = [%q] }", name, action, skill))
+	for _, other := range decode[[]string](w.t, rehearsal.AllActions) {
+		if other != name {
+			w.configure("", "commands."+other+".enabled = false")
+		}
+	}
 	w.reconfigure(rehearsal.AllActions, fmt.Sprintf("[%q]", name))
 }
 

@@ -139,3 +139,16 @@ func TestBudgetIsSharedByConcurrentJobs(t *testing.T) {
 	expect.Contains(t, w.job("3").Cause, "hourly limit is 2 jobs")
 	w.expectUsageAsSent()
 }
+
+func TestFieldLongContextCostsMore(t *testing.T) {
+	w := newWorld(t)
+	w.price()
+	w.play(model.Script{Run: []string{"true"}, InputTokens: 300_000})
+	w.ask()
+	w.once()
+	w.expectJobs("published")
+	// Each response has 400 cached and 50 output tokens. The first is long, and the others have 600 of input.
+	long, short := 2*(300_000+40)+1.5*500, 600.0+40+500
+	want := (long + short*float64(len(w.modelRequests())-1)) / 1e6
+	expect.Equal(t, "the cost", fmt.Sprintf("%.6f", *w.usage().Totals.Cost), fmt.Sprintf("%.6f", want))
+}

@@ -118,7 +118,7 @@ func TestOlderSpellingsAndJSONConfiguration(t *testing.T) {
 	w.Config = filepath.Join(w.Dir, "config.json")
 	old := func(args ...string) *process {
 		cmd := command(t, args...)
-		cmd.Env = append(cmd.Env, "GH_TOKEN="+w.Bot.Token, "CODEX_API_KEY="+w.Model.Key)
+		cmd.Env = append(cmd.Env, "GH_ENTERPRISE_TOKEN="+w.Bot.Token, "CODEX_API_KEY="+w.Model.Key, "OPENAI_BASE_URL="+w.ModelURL)
 		return start(t, cmd)
 	}
 	expect.Contains(t, old("-config", w.Config, "-check").wait(0).stdout.String(), "config.json:2: state_path names a file that is not read")

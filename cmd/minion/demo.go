@@ -81,7 +81,7 @@ func demo(stage *stageFlags, scene rehearsal.Scene) (err error) {
 	defer end()
 	e, err := engine.Load(r.Config, quietLogger())
 	if err == nil && scene.StandIn {
-		err = e.InstallSkills(ctx)
+		err = e.InstallLocalSkills(ctx)
 	}
 	if err != nil {
 		return err

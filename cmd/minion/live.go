@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bufio"
+	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,7 +65,8 @@ func (l *live) print(f func()) {
 
 func (l *live) display() engine.Display {
 	return engine.Display{
-		Used: func(tokens int64) { l.print(func() { l.tokens = tokens }) },
+		Confirm: l.confirm,
+		Used:    func(tokens int64) { l.print(func() { l.tokens = tokens }) },
 		Line: func(line engine.Line) {
 			l.print(func() {
 				if line.Kind == "accepted" && l.began.IsZero() {
@@ -74,6 +78,28 @@ func (l *live) display() engine.Display {
 			})
 		},
 	}
+}
+
+// confirm asks a question on the terminal. With none, or once ctx is done, the answer is no.
+func (l *live) confirm(ctx context.Context, question string) (agreed bool) {
+	if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
+		return false
+	}
+	l.print(func() {
+		fmt.Fprint(l, text.Visible(question), " [y/N] ")
+		typed := make(chan string, 1)
+		go func() {
+			line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // an end of input is no yes
+			typed <- strings.ToLower(strings.TrimSpace(line))
+		}()
+		select {
+		case answer := <-typed:
+			agreed = answer == "y" || answer == "yes"
+		case <-ctx.Done():
+			fmt.Fprintln(l)
+		}
+	})
+	return agreed
 }
 
 // rest takes the spinner away until the next job.

@@ -152,6 +152,14 @@ func (r Request) MCP(id, server, tool string, arguments json.RawMessage) (*ToolC
 	return nil, fmt.Errorf("the CLI does not offer the tool %s of %s", tool, server)
 }
 
+// Builtin builds the call of one of the CLI's own tools.
+func (r Request) Builtin(id, tool string, arguments json.RawMessage) (*ToolCall, error) {
+	if !r.tools[tool] {
+		return nil, fmt.Errorf("the CLI does not offer the tool %s", tool)
+	}
+	return &ToolCall{ID: id, Name: tool, Input: string(arguments)}, nil
+}
+
 // Delegate builds the two calls with which Codex starts a sub-agent and waits for it.
 func Delegate(task string) [2]ToolCall {
 	quoted, _ := json.Marshal(task) // a string always encodes

@@ -10,11 +10,41 @@ type Usage struct {
 	Incomplete bool `json:"incomplete"`
 	// Reported says that a count is a CLI's word, and was not measured by the broker.
 	Reported bool `json:"cli_reported"`
+	// LongContext is the part of the counts that was billed at the higher rates of a long context.
+	LongContext Counts `json:"long_context,omitzero"`
+}
+
+// Counts are tokens of the four kinds.
+type Counts struct {
+	Input         int64 `json:"input_tokens"`
+	CacheRead     int64 `json:"cached_input_tokens"`
+	CacheCreation int64 `json:"cache_creation_input_tokens"`
+	Output        int64 `json:"output_tokens"`
+}
+
+func (c Counts) plus(d Counts) Counts {
+	return Counts{c.Input + d.Input, c.CacheRead + d.CacheRead, c.CacheCreation + d.CacheCreation, c.Output + d.Output}
+}
+
+// longContextTokens is the input above which OpenAI bills a whole request at higher rates.
+const longContextTokens = 272_000
+
+// Tiered returns the usage of one response with LongContext filled in.
+func (u Usage) Tiered(p Provider) Usage {
+	if p == Codex && u.Total()-u.Output > longContextTokens {
+		u.LongContext = Counts{u.Input, u.CacheRead, u.CacheCreation, u.Output}
+	}
+	return u
 }
 
 // Plus adds two counts.
 func (u Usage) Plus(v Usage) Usage {
-	return Usage{u.Input + v.Input, u.CacheRead + v.CacheRead, u.CacheCreation + v.CacheCreation, u.Output + v.Output, u.Incomplete || v.Incomplete, u.Reported || v.Reported}
+	return Usage{
+		Input: u.Input + v.Input, CacheRead: u.CacheRead + v.CacheRead,
+		CacheCreation: u.CacheCreation + v.CacheCreation, Output: u.Output + v.Output,
+		Incomplete: u.Incomplete || v.Incomplete, Reported: u.Reported || v.Reported,
+		LongContext: u.LongContext.plus(v.LongContext),
+	}
 }
 
 // Since returns what was added to an earlier running total.

@@ -132,6 +132,9 @@ func (r *Rehearsal) configuration(o Options, startAt time.Time) []byte {
 	actions := AllActions
 	if o.StandIn {
 		actions = `["security-audit"]`
+		for _, name := range []string{"review", "fix", "audit", "address", "deliver"} {
+			fmt.Fprintf(&out, "commands.%s.enabled = false\n", name)
+		}
 		out.WriteString("always_on_skills = []\ncommands.security-audit.skills = [\"standin/security-audit\"]\n\n[sandbox]\n" + ShowNode())
 	}
 	fmt.Fprintf(&out, "\n[github]\napi_url = %q\ntoken_file = \"github-token\"\n", r.APIURL)

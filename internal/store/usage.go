@@ -22,6 +22,16 @@ type UsageRow struct {
 	Flags                                   int64
 
 	Repository, Requester, Command, Action, Provider, Model, Role string
+
+	// LongContext is the part of the counts that was billed at the rates of a long context.
+	LongContext Counts `json:",omitzero"`
+}
+
+// Counts are tokens of the four kinds.
+type Counts struct{ Input, CacheRead, CacheCreation, Output int64 }
+
+func (c *Counts) fields() [4]*int64 {
+	return [...]*int64{&c.Input, &c.CacheRead, &c.CacheCreation, &c.Output}
 }
 
 // Flags of a UsageRow.
@@ -34,6 +44,7 @@ const (
 )
 
 // A row's value is these numbers as varints, then these texts, each followed by a NUL.
+// The counts of LongContext follow as varints, unless all are 0.
 func (r *UsageRow) fields() ([7]*int64, [7]*string) {
 	return [...]*int64{&r.RepositoryID, &r.RequesterID, &r.Input, &r.CacheRead, &r.CacheCreation, &r.Output, &r.Flags},
 		[...]*string{&r.Repository, &r.Requester, &r.Command, &r.Action, &r.Provider, &r.Model, &r.Role}
@@ -55,6 +66,11 @@ func (r *UsageRow) encode() (value []byte) {
 	}
 	for _, t := range texts {
 		value = append(append(value, *t...), 0)
+	}
+	if r.LongContext != (Counts{}) {
+		for _, n := range r.LongContext.fields() {
+			value = binary.AppendVarint(value, *n)
+		}
 	}
 	return value
 }
@@ -85,6 +101,17 @@ func (r *UsageRow) decode(data []byte, same string) error {
 			return errDamagedRow
 		}
 		*t, length = same[length:length+size], length+size+1
+	}
+	r.LongContext = Counts{}
+	if length == len(data) {
+		return nil
+	}
+	for _, n := range r.LongContext.fields() {
+		var size int
+		if *n, size = binary.Varint(data[length:]); size <= 0 {
+			return errDamagedRow
+		}
+		length += size
 	}
 	return nil
 }

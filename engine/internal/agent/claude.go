@@ -69,10 +69,10 @@ func (c claude) options(run Run) []string {
 		// Long output is saved among the transcripts, for the model to read.
 		run.InnerSandbox, hidden = true, fmt.Sprintf(`,"denyRead":[%q],"allowRead":[%q]`, claudeHome, c.Sessions())
 	}
-	// Bash is the only tool of its own, because the CLI's sandbox covers no other.
+	tools, rules := claudeTools(run)
 	settings := fmt.Sprintf(`{"sandbox":{"enabled":%t,"failIfUnavailable":true,"allowUnsandboxedCommands":false,"filesystem":{"allowWrite":[%q,%q]%s}}}`,
 		run.InnerSandbox, sandbox.Temp, cmp.Or(run.Writable, WorkDir), hidden)
-	args := slices.Concat(claudeAlone, claudeServers(run), []string{"--tools", "Bash", "--permission-mode", "dontAsk", "--settings", settings, "--model", run.Model})
+	args := slices.Concat(claudeAlone, claudeServers(run, rules), []string{"--tools", tools, "--permission-mode", "dontAsk", "--settings", settings, "--model", run.Model})
 	if run.Effort != "" {
 		args = append(args, "--effort", run.Effort)
 	}
@@ -82,8 +82,22 @@ func (c claude) options(run Run) []string {
 	return args
 }
 
+// claudeTools returns the CLI's own tools for a run, and the rules that allow their use.
+// With a login in the sandbox there is only Bash, since the CLI's sandbox hides the login from no other tool.
+func claudeTools(run Run) (tools, rules string) {
+	if run.Access != Brokered {
+		return "Bash", "Bash"
+	}
+	const reading = "Bash,Read,Grep,Glob"
+	if run.Writable == "" {
+		return reading, reading
+	}
+	// A rule for Edit covers Write too, and a second slash makes its path absolute.
+	return reading + ",Edit,Write", fmt.Sprintf("%s,Edit(/%s/**),Edit(/%s/**)", reading, run.Writable, sandbox.Temp)
+}
+
 // claudeServers leaves safe mode off if there are any, since that would turn them off too.
-func claudeServers(run Run) []string {
+func claudeServers(run Run, allowed string) []string {
 	type server struct {
 		Type    string            `json:"type"`
 		URL     string            `json:"url,omitempty"`
@@ -91,7 +105,7 @@ func claudeServers(run Run) []string {
 		Args    []string          `json:"args,omitempty"`
 		Env     map[string]string `json:"env,omitempty"`
 	}
-	servers, allowed := map[string]server{}, "Bash"
+	servers := map[string]server{}
 	if run.Lookups {
 		servers[toolsServer] = server{Type: "http", URL: toolsURL}
 	}

@@ -30,6 +30,7 @@ model_provider = "minion"
 approval_policy = "never"
 web_search = "disabled"
 project_doc_max_bytes = 0
+include_permissions_instructions = false # they would say that there is a network
 allow_login_shell = false # it would reset PATH
 analytics.enabled = false
 skills.include_instructions = false

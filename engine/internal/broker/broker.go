@@ -228,6 +228,7 @@ func (c *Call) upstream() Upstream {
 
 // charge records a request that the provider may have worked on.
 func (c *Call) charge(usage modelapi.Usage, policyRefusal bool) {
+	usage = usage.Tiered(c.grant.Provider)
 	c.mu.Lock()
 	c.receipt = Receipt{
 		Usage: c.receipt.Usage.Plus(usage), Reached: true, PolicyRefusal: policyRefusal, Refusal: c.receipt.Refusal,

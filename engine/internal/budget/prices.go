@@ -13,6 +13,20 @@ type Price struct {
 	CacheRead     float64 `json:"cached_input"`
 	CacheCreation float64 `json:"cache_creation"`
 	Output        float64 `json:"output"`
+	// These multiply the prices of a request with a long context: those of all its input, and that of its output.
+	LongInputFactor  float64 `json:"long_context_input_factor"`
+	LongOutputFactor float64 `json:"long_context_output_factor"`
+}
+
+func (p *Price) cost(u modelapi.Usage) float64 {
+	input := func(fresh, read, written int64) float64 {
+		return float64(fresh)*p.Input + float64(read)*p.CacheRead + float64(written)*p.CacheCreation
+	}
+	long := u.LongContext
+	base := input(u.Input, u.CacheRead, u.CacheCreation) + float64(u.Output)*p.Output
+	surcharge := input(long.Input, long.CacheRead, long.CacheCreation)*max(0, p.LongInputFactor-1) +
+		float64(long.Output)*p.Output*max(0, p.LongOutputFactor-1)
+	return (base + surcharge) / 1e6
 }
 
 // Prices is the operator's table. Whatever is worked out from it is an estimate.
@@ -25,8 +39,7 @@ type Prices struct {
 func (p *Prices) Cost(model string, u modelapi.Usage) (float64, bool) {
 	for i := range p.Models {
 		if price := &p.Models[i]; price.Model == model {
-			return (float64(u.Input)*price.Input + float64(u.CacheRead)*price.CacheRead +
-				float64(u.CacheCreation)*price.CacheCreation + float64(u.Output)*price.Output) / 1e6, true
+			return price.cost(u), true
 		}
 	}
 	return 0, false

@@ -60,18 +60,35 @@ func (l *loader) prices(written []filePrice) (all []budget.Price) {
 		if f.Model == "" || slices.ContainsFunc(all, func(p budget.Price) bool { return p.Model == f.Model }) {
 			l.fail(key+".model", "must be a model's ID, listed once; `minion usage --group-by model` shows those that were used")
 		}
-		// A price that is left out must not make tokens free.
-		price := func(name string, value float64, required bool) float64 {
-			if l.written[key+name] {
-				return l.money(key+name, value)
-			} else if required {
+		for _, name := range []string{".input", ".output"} {
+			if !l.written[key+name] {
 				l.fail(key+name, "is missing; give the price of a million tokens")
 			}
-			return f.Input
+		}
+		// A price that is left out must not make tokens cheaper than they are.
+		price := func(name string, value, fallback float64) float64 {
+			if l.written[key+name] {
+				return l.money(key+name, value)
+			}
+			return fallback
+		}
+		factor := func(name string, value, fallback float64) float64 {
+			if !l.written[key+name] {
+				return fallback
+			}
+			if value < 1 || value > 100 || math.IsNaN(value) {
+				l.fail(key+name, "must be from 1 to 100")
+			}
+			return value
 		}
 		all = append(all, budget.Price{
-			Model: l.modelName(key+".model", f.Model), Input: price(".input", f.Input, true), Output: price(".output", f.Output, true),
-			CacheRead: price(".cached_input", f.CachedInput, false), CacheCreation: price(".cache_creation", f.CacheCreation, false),
+			Model:            l.modelName(key+".model", f.Model),
+			Input:            price(".input", f.Input, 0),
+			Output:           price(".output", f.Output, 0),
+			CacheRead:        price(".cached_input", f.CachedInput, f.Input),
+			CacheCreation:    price(".cache_creation", f.CacheCreation, 1.25*f.Input),
+			LongInputFactor:  factor(".long_context_input_factor", f.LongInputFactor, 2),
+			LongOutputFactor: factor(".long_context_output_factor", f.LongOutputFactor, 1.5),
 		})
 	}
 	return all
@@ -101,5 +118,7 @@ func (s sheet) budget() {
 		put(s, "cached_input", p.CacheRead)
 		put(s, "cache_creation", p.CacheCreation)
 		put(s, "output", p.Output)
+		put(s, "long_context_input_factor", p.LongInputFactor)
+		put(s, "long_context_output_factor", p.LongOutputFactor)
 	}
 }

@@ -52,7 +52,7 @@ func (l *loader) build(f file) *Config {
 		MaxRuntime:       time.Minute * time.Duration(l.number(runtimeKey, f.MaxRuntimeMinutes, 240, 1, 1440)),
 		Inactivity:       time.Minute * time.Duration(l.number("inactivity_timeout_minutes", f.InactivityTimeoutMinutes, 10, 1, 240)),
 		PublicationGrace: time.Second * time.Duration(l.number("publication_grace_seconds", f.PublicationGraceSeconds, 120, 1, 3600)),
-		MaxContextBytes:  int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 32<<10, 1, 64<<20)),
+		MaxContextBytes:  int(l.number("max_github_context_bytes", f.MaxGitHubContextBytes, 1<<20, 1, 64<<20)),
 		Budget:           l.budget(f.Budget, f.Prices),
 		GitHub:           l.github(f.GitHub),
 		AlwaysOnSkills:   l.skills(f.AlwaysOnSkills, skill.AlwaysOn),
@@ -61,9 +61,10 @@ func (l *loader) build(f file) *Config {
 		c.BotLogin = l.login("bot_login", f.BotLogin)
 	}
 	c.Commands = l.commands(f.Commands, c.AgentsDir)
+	c.InvitationActions = l.invitationActions(f.InvitationActions, c.Commands)
 	c.Providers = map[modelapi.Provider]Provider{
-		modelapi.Codex:  l.provider(modelapi.Codex, f.Codex, "https://api.openai.com/v1"),
-		modelapi.Claude: l.provider(modelapi.Claude, f.Claude, "https://api.anthropic.com"),
+		modelapi.Codex:  l.provider(modelapi.Codex, f.Codex),
+		modelapi.Claude: l.provider(modelapi.Claude, f.Claude),
 	}
 	c.Main = l.role(job.Main, "main", cmp.Or(f.Main, string(modelapi.Codex)), f.MainSettings, c.Providers)
 	c.WorkDir = cmp.Or(l.place(f.WorkRoot), filepath.Join(c.StateDir, "work"))
@@ -134,31 +135,44 @@ func (l *loader) stateDir(f file) string {
 	return dir
 }
 
-// endpoint checks a URL that is sent a secret.
-func (l *loader) endpoint(key, address string, plainOK bool) string {
+// endpoint checks a URL that is sent a secret, unless it is keyless.
+func (l *loader) endpoint(key, address string, keyless bool) string {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if err != nil || u.Host == "" || (u.Scheme != "https" && u.Scheme != "http") || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
 		l.fail(key, "must be a URL that starts with https://, with no user name or query")
 		return ""
 	}
-	if local := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback(); u.Scheme == "http" && !local {
-		if plainOK {
-			l.warn(key, "sends the key and your source unencrypted; use https://")
-		} else {
-			l.fail(key, "would send the token unencrypted; use https://")
-		}
+	if isUnencrypted(u.String()) && keyless {
+		l.warn(key, "sends your source unencrypted; use https://")
+	} else if isUnencrypted(u.String()) {
+		l.fail(key, "would send the token unencrypted; use https://")
 	}
 	return strings.TrimSuffix(u.String(), "/")
 }
 
+// isUnencrypted reports whether a URL leaves this host by plain HTTP.
+func isUnencrypted(address string) bool {
+	u, err := url.Parse(strings.TrimSpace(address))
+	return err == nil && u.Scheme == "http" &&
+		!strings.EqualFold(u.Hostname(), "localhost") && !net.ParseIP(u.Hostname()).IsLoopback()
+}
+
+// hostOf returns a URL's host and port in one spelling, or "" if it has none.
+func hostOf(address string) string {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil {
+		return ""
+	}
+	return strings.TrimSuffix(strings.ToLower(u.Host), ":443")
+}
+
+// github gives each variable to the hosts that gh uses it for.
 func (l *loader) github(f fileGitHub) GitHub {
 	api := l.endpoint("github.api_url", cmp.Or(f.APIURL, DefaultAPIURL), false) + "/"
 	token := l.secret("github.token", f.Token, f.TokenFile, "GH_TOKEN", "GITHUB_TOKEN")
-	if u, err := url.Parse(api); err == nil {
-		token.ghHost = strings.TrimPrefix(u.Host, "api.")
-	}
-	if api != DefaultAPIURL {
-		token.variables = append([]string{"GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}, token.variables...)
+	token.ghHost = strings.TrimPrefix(hostOf(api), "api.")
+	if token.ghHost != "github.com" && !strings.HasSuffix(token.ghHost, ".ghe.com") {
+		token.variables, token.withheld = []string{"GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}, token.variables
 	}
 	return GitHub{APIURL: api, Token: token}
 }

@@ -45,15 +45,26 @@ var defaultCommands = map[string]fileCommand{
 	"deliver":        {Action: string(request.Deliver)},
 }
 
-func (l *loader) commands(written map[string]fileCommand, agentsDir string) map[string]Command {
-	if written == nil {
-		written = defaultCommands
+// withDefaultCommands adds the default commands that the file does not name.
+func withDefaultCommands(written map[string]fileCommand) map[string]fileCommand {
+	all := maps.Clone(defaultCommands)
+	for typed := range written {
+		delete(all, strings.ToLower(typed))
 	}
-	commands := map[string]Command{}
-	for typed, f := range written {
+	maps.Copy(all, written)
+	return all
+}
+
+func (l *loader) commands(written map[string]fileCommand, agentsDir string) map[string]Command {
+	commands, seen := map[string]Command{}, map[string]bool{}
+	for typed, f := range withDefaultCommands(written) {
 		key, name := "commands."+typed, strings.ToLower(typed)
-		if _, repeated := commands[name]; repeated || !commandPattern.MatchString(name) {
+		if seen[name] || !commandPattern.MatchString(name) {
 			l.fail(key, "must be one word of letters, digits and hyphens, and differ from the others by more than letter case")
+		}
+		seen[name] = true
+		if l.written[key+".enabled"] && !f.Enabled {
+			continue
 		}
 		c := Command{
 			Name:          name,
@@ -74,6 +85,20 @@ func (l *loader) commands(written map[string]fileCommand, agentsDir string) map[
 		commands[name] = c
 	}
 	return commands
+}
+
+// invitationActions are by default the commands that do not edit.
+func (l *loader) invitationActions(written []string, commands map[string]Command) map[string]request.Permission {
+	if written != nil {
+		return l.actions("invitation_actions", written, commands)
+	}
+	actions := map[string]request.Permission{}
+	for name, command := range commands {
+		if !command.Action.Edits() {
+			actions[name] = command.MinPermission
+		}
+	}
+	return actions
 }
 
 func (l *loader) params(key string, written json.RawMessage) (all []folder.Param) {
@@ -114,6 +139,7 @@ func (c Command) LoadAgent() (*job.Agent, folder.About, error) {
 }
 
 func (s sheet) command(c Command) {
+	put(s, "enabled", true)
 	put(s, "action", c.Action)
 	put(s, "min_permission", c.MinPermission)
 	put(s, "skills", list(c.Skills))

@@ -45,14 +45,16 @@ type Config struct {
 	Retention Retention
 	// InvitationOwners are those whose repositories the bot joins when it is invited.
 	InvitationOwners []request.Account
-	Main             Role
-	Rounds           Rounds
-	Providers        map[modelapi.Provider]Provider
-	Sandbox          Sandbox
-	Commands         map[string]Command
-	AlwaysOnSkills   []string
-	Repositories     []Repository
-	Policies         []Policy
+	// InvitationActions are the commands that such a repository accepts.
+	InvitationActions map[string]request.Permission
+	Main              Role
+	Rounds            Rounds
+	Providers         map[modelapi.Provider]Provider
+	Sandbox           Sandbox
+	Commands          map[string]Command
+	AlwaysOnSkills    []string
+	Repositories      []Repository
+	Policies          []Policy
 	// ApprovedModels are those that a policy may pick for the main role.
 	ApprovedModels []Role
 
@@ -148,7 +150,7 @@ func (c *Config) Secrets() []Secret {
 // PrivatePaths lists what no sandbox may be shown.
 func (c *Config) PrivatePaths() []string {
 	paths := []string{c.File, c.StateDir, c.WorkDir}
-	for _, key := range []string{c.Remote.KeyFile, c.Admin.KeyFile, c.runDir, c.Main.Account.Borrowed, c.Rounds.Critic.Account.Borrowed} {
+	for _, key := range []string{c.Remote.KeyFile, c.Admin.KeyFile, c.runDir, c.Main.Account.FoundIn, c.Rounds.Critic.Account.FoundIn} {
 		if key != "" {
 			paths = append(paths, key)
 		}

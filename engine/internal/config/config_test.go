@@ -140,7 +140,7 @@ func TestProblemsHaveLineAndCause(t *testing.T) {
 		{sampleTOML, `id = 1001`, `id = "1001"`, ":11: repositories[0].id must be a whole number"},
 		{sampleTOML, `id = 1001`, ``, ":9: repositories[0].id must be the repository's numeric ID"},
 		{sampleTOML, `id = 9007199254740993`, `id = 1001`, ":15: repositories[1] has the name or ID of an earlier"},
-		{"commands.review = {}\n" + sampleTOML, "", "", `:22: repositories[1].actions[1] names "fix", but a file that lists commands has only those; add an empty [commands.fix]`},
+		{"commands.fix.enabled = false\n" + sampleTOML, "", "", `:22: repositories[1].actions[1] names "fix", but [commands.fix] has enabled = false; remove one`},
 		{sampleTOML, `"Fix",`, `"fixx",`, `:21: repositories[1].actions[1] names "fixx", which is not a command; the nearest is fix`},
 		{sampleTOML, `ann = 7`, `ann = -7`, ":23: repositories[1].allowed_actors[0] has no positive ID"},
 		{sampleTOML, `ann = 7`, `ann = 7, bob = 8`, ":24: repositories[1].allowed_actor_ids pins bob, who is not in"},

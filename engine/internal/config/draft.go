@@ -29,6 +29,7 @@ func (d Draft) TOML() []byte {
 	if d.Login {
 		account = `auth = "login" # see docs/logins.md`
 	}
+	tokenVariable := (&loader{}).github(fileGitHub{APIURL: d.APIURL}).Token.Variables()[0]
 	var out bytes.Buffer
 	fmt.Fprintf(&out, `# docs/configuration.md explains every key. Run "minion check" after a change.
 bot_login = %s
@@ -44,7 +45,7 @@ api_url = %s
 [%[3]s]
 %[6]s
 `, quote(d.BotLogin), d.StartAt.UTC().Format(time.RFC3339), d.Main, quote(d.APIURL),
-		secretLine("token_file", d.TokenFile, "GH_TOKEN"), account)
+		secretLine("token_file", d.TokenFile, tokenVariable), account)
 
 	actions := `"review", "audit"`
 	if d.Fix {

@@ -63,8 +63,8 @@ type PolicyEdit struct {
 	Settings json.RawMessage `json:"settings,omitempty"`
 }
 
-// Adding returns the configuration with further repositories, each with every
-// command for any writer. One whose name or ID it has already is left out.
+// Adding returns the configuration with further repositories, for any writer: each
+// with every command, or if it was invited, with invitation_actions. One whose name or ID it has already is left out.
 func (c *Config) Adding(pins map[int64]Pin, origin Origin) *Config {
 	with, names, ids := *c, map[string]bool{}, map[int64]bool{}
 	with.Repositories = slices.Clone(c.Repositories)
@@ -74,6 +74,9 @@ func (c *Config) Adding(pins map[int64]Pin, origin Origin) *Config {
 	commands := map[string]request.Permission{}
 	for name, command := range c.Commands {
 		commands[name] = command.MinPermission
+	}
+	if origin == FromInvitation {
+		commands = c.InvitationActions
 	}
 	for _, id := range slices.Sorted(maps.Keys(pins)) {
 		if pin := pins[id]; !ids[id] && !names[strings.ToLower(pin.Name)] {

@@ -38,6 +38,7 @@ type file struct {
 
 	MaxOpenJobs        int64         `key:"max_open_jobs"`
 	InvitationOwners   []string      `key:"invitation_owners"`
+	InvitationActions  []string      `key:"invitation_actions"`
 	InvitationOwnerIDs pins          `key:"invitation_owner_ids"`
 	Webhook            fileWebhook   `key:"webhook"`
 	Retention          fileRetention `key:"retention"`
@@ -73,6 +74,8 @@ type fileRoleSettings struct {
 	APIKey        string `key:"api_key"`
 	APIKeyFile    string `key:"api_key_file"`
 	BaseURL       string `key:"base_url"`
+
+	Headers map[string]string `key:"headers"`
 }
 
 type fileGitHub struct {
@@ -93,6 +96,8 @@ type fileProvider struct {
 	Command         string   `key:"command"`
 	AllowFields     []string `key:"allow_fields"`
 	AllowKinds      []string `key:"allow_kinds"`
+
+	Headers map[string]string `key:"headers"`
 
 	AllowAllUnixSockets unused `key:"allow_all_unix_sockets" why:"a sandbox sees no socket of the host"`
 }
@@ -159,6 +164,9 @@ type filePrice struct {
 	CachedInput   float64 `key:"cached_input"`
 	CacheCreation float64 `key:"cache_creation"`
 	Output        float64 `key:"output"`
+
+	LongInputFactor  float64 `key:"long_context_input_factor"`
+	LongOutputFactor float64 `key:"long_context_output_factor"`
 }
 
 type fileAdmin struct {
@@ -205,6 +213,7 @@ type fileSandbox struct {
 }
 
 type fileCommand struct {
+	Enabled       bool                  `key:"enabled"`
 	Action        string                `key:"action"`
 	Skills        []string              `key:"skills"`
 	MinPermission string                `key:"min_permission"`

@@ -67,8 +67,10 @@ func (c *Config) ForRun(cast Cast) (*Config, error) {
 	run, l := *c, &loader{}
 	run.Remote, run.Admin, run.Providers = Remote{Local: true}, Admin{}, map[modelapi.Provider]Provider{}
 	run.Budget = budget.Terms{Prices: c.Budget.Prices, Job: c.Budget.Job, JobTurns: c.Budget.JobTurns}
+	found := map[modelapi.Provider]*loader{} // what is wrong with a provider matters only if a role uses it
 	for name, p := range c.Providers {
-		p.Defaults.Account = c.discover(l, p.Defaults.Account)
+		found[name] = &loader{}
+		p.Defaults.Account = c.discover(found[name], p.Defaults.Account)
 		run.Providers[name] = p
 	}
 	if _, chosen := c.lines["main"]; !chosen && c.Main.Account.Owner == "" {
@@ -90,6 +92,11 @@ func (c *Config) ForRun(cast Cast) (*Config, error) {
 		run.ApprovedModels = nil
 	}
 	run.Main.Model, run.Main.Effort = cmp.Or(l.modelName("--model", cast.Model), run.Main.Model), cmp.Or(l.modelName("--effort", cast.Effort), run.Main.Effort)
+	for _, a := range run.Accounts() {
+		if discovered, known := found[a.Provider]; known && a.Owner == "" {
+			l.errors = append(l.errors, discovered.errors...)
+		}
+	}
 	if len(l.errors) > 0 {
 		return nil, errors.New(l.errors[0].text)
 	}
@@ -98,7 +105,7 @@ func (c *Config) ForRun(cast Cast) (*Config, error) {
 }
 
 func (a Account) hasKey() bool {
-	return a.Key.IsSet() || slices.ContainsFunc(a.Key.variables, func(name string) bool { return os.Getenv(name) != "" })
+	return a.Key.IsSet() || slices.ContainsFunc(a.Key.variables, isExported)
 }
 
 // likeliest prefers a key to a login, and Codex to Claude.
@@ -114,9 +121,16 @@ func (c *Config) likeliest() modelapi.Provider {
 }
 
 // ownSetUps say where each CLI finds its endpoint and its login when a user runs it.
-var ownSetUps = map[modelapi.Provider]struct{ urlVariable, dirVariable, dir, file string }{
-	modelapi.Codex:  {"OPENAI_BASE_URL", "CODEX_HOME", ".codex", "auth.json"},
-	modelapi.Claude: {"ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"},
+var ownSetUps = map[modelapi.Provider]struct{ url, urlVariable, dirVariable, dir, file string }{
+	modelapi.Codex:  {"https://api.openai.com/v1", "OPENAI_BASE_URL", "CODEX_HOME", ".codex", "auth.json"},
+	modelapi.Claude: {"https://api.anthropic.com", "ANTHROPIC_BASE_URL", "CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"},
+}
+
+// OwnLoginFile is where the user's own CLI keeps its login. It is relative if the user has no home.
+func OwnLoginFile(p modelapi.Provider) string {
+	own := ownSetUps[p]
+	home, _ := os.UserHomeDir()
+	return filepath.Join(cmp.Or(os.Getenv(own.dirVariable), filepath.Join(home, own.dir)), own.file)
 }
 
 // discover fills in an account for which the file names no key.
@@ -124,23 +138,26 @@ func (c *Config) discover(l *loader, a Account) Account {
 	if a.Login || a.Key.IsSet() {
 		return a
 	}
-	own := ownSetUps[a.Provider]
-	home, _ := os.UserHomeDir() // without one the path is relative, and is not used
-	file := filepath.Join(cmp.Or(os.Getenv(own.dirVariable), filepath.Join(home, own.dir)), own.file)
+	own, file := ownSetUps[a.Provider], OwnLoginFile(a.Provider)
 	_, ownEndpoint := c.lines[string(a.Provider)+".base_url"]
 	if address := os.Getenv(own.urlVariable); address != "" && !ownEndpoint {
-		a.BaseURL, ownEndpoint = l.endpoint("$"+own.urlVariable, address, true), true
+		a.BaseURL, ownEndpoint = l.modelEndpoint("$"+own.urlVariable, address, a), true
+		a.bindEnvironmentKey()
 	}
-	if a.hasKey() || !filepath.IsAbs(file) {
+	if a.hasKey() || a.Key.IsWithheld() || !filepath.IsAbs(file) {
 		return a
 	}
 	saved, err := os.ReadFile(file)
-	if a.Key.inline = gjson.GetBytes(saved, "OPENAI_API_KEY").Str; a.Key.inline != "" || err != nil || ownEndpoint {
+	if key := gjson.GetBytes(saved, "OPENAI_API_KEY").Str; key != "" {
+		a.Key.inline, a.FoundIn = key, file
+		return a
+	}
+	if err != nil || ownEndpoint {
 		return a
 	}
 	// A limit that the operator has set is never given up for a login.
 	if !slices.ContainsFunc(meteredBudgets, func(key string) bool { return c.lines[key] > 0 }) && c.Sandbox.Inner != InnerOff {
-		a.Login, a.Borrowed = true, file
+		a.Login, a.Borrowed, a.FoundIn = true, file, file
 	}
 	return a
 }

@@ -87,9 +87,9 @@ func (l *loader) actions(key string, names []string, commands map[string]Command
 		if command, known := commands[name]; known {
 			enabled[name] = command.MinPermission
 		} else if _, isDefault := defaultCommands[name]; isDefault {
-			l.fail(element(key, i), "names %q, but a file that lists commands has only those; add an empty [commands.%[1]s]", name)
+			l.fail(element(key, i), "names %q, but [commands.%[1]s] has enabled = false; remove one", name)
 		} else if len(commands) == 0 {
-			l.fail(element(key, i), "names %q, but commands is empty", name)
+			l.fail(element(key, i), "names %q, but every command has enabled = false", name)
 		} else {
 			l.fail(element(key, i), "names %q, which is not a command; the nearest is %s", name, nearest(name, slices.Collect(maps.Keys(commands))))
 		}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -40,6 +41,9 @@ type Account struct {
 	Login   bool
 	Key     Secret
 	BaseURL string
+	Headers map[string]string
+	// FoundIn is the file of the user's own CLI, if a local run takes its login or its key from there.
+	FoundIn string
 	// Borrowed is the file of the user's own login, for a local run that has found no other.
 	Borrowed string
 }
@@ -96,15 +100,17 @@ func (c *Config) LoginDir(a Account) string {
 	return filepath.Join(c.StateDir, "logins", a.String())
 }
 
-func (l *loader) provider(p modelapi.Provider, f fileProvider, defaultURL string) Provider {
+func (l *loader) provider(p modelapi.Provider, f fileProvider) Provider {
 	section := string(p)
 	if f.Effort != "" && f.ReasoningEffort != "" {
 		l.fail(section+".effort", "and %s.reasoning_effort are the same setting; remove one", section)
 	}
 	return Provider{Command: l.program(f.Command), AllowFields: f.AllowFields, AllowKinds: f.AllowKinds, Defaults: Role{
 		Provider: p, Model: l.modelName(section+".model", f.Model), Unlisted: f.UnlistedModel,
-		Effort:  cmp.Or(l.modelName(section+".effort", f.Effort), l.modelName(section+".reasoning_effort", f.ReasoningEffort)),
-		Account: l.account(Account{Provider: p, BaseURL: defaultURL}, fileRoleSettings{Auth: f.Auth, APIKey: f.APIKey, APIKeyFile: f.APIKeyFile, BaseURL: f.BaseURL}),
+		Effort: cmp.Or(l.modelName(section+".effort", f.Effort), l.modelName(section+".reasoning_effort", f.ReasoningEffort)),
+		Account: l.account(Account{Provider: p, BaseURL: ownSetUps[p].url}, fileRoleSettings{
+			Auth: f.Auth, APIKey: f.APIKey, APIKeyFile: f.APIKeyFile, BaseURL: f.BaseURL, Headers: f.Headers,
+		}),
 	}}
 }
 
@@ -112,19 +118,45 @@ func (l *loader) provider(p modelapi.Provider, f fileProvider, defaultURL string
 func (l *loader) account(a Account, f fileRoleSettings) Account {
 	section := a.Section()
 	a.Login = choice(l, section+".auth", cmp.Or(strings.TrimSpace(f.Auth), "api_key"), "api_key", "login") == "login"
-	a.Key = l.secret(section+".api_key", f.APIKey, f.APIKeyFile, a.Provider.KeyVariables()...)
+	a.Key = l.secret(section+".api_key", f.APIKey, f.APIKeyFile)
+	a.Headers = l.headers(section+".headers", f.Headers)
 	if f.BaseURL != "" {
-		a.BaseURL = l.endpoint(section+".base_url", f.BaseURL, true)
+		a.BaseURL = l.modelEndpoint(section+".base_url", f.BaseURL, a)
 	}
-	for key, value := range map[string]string{"api_key": f.APIKey, "api_key_file": f.APIKeyFile, "base_url": f.BaseURL} {
-		if a.Login && value != "" {
+	a.bindEnvironmentKey()
+	for key, set := range map[string]bool{
+		"api_key": f.APIKey != "", "api_key_file": f.APIKeyFile != "", "base_url": f.BaseURL != "", "headers": len(f.Headers) > 0,
+	} {
+		if a.Login && set {
 			l.fail(section+"."+key, `cannot go with auth = "login", which reaches the provider's own hosts with no key; remove one`)
 		}
 	}
 	if a.Owner != "" && !a.Login && f.APIKey+f.APIKeyFile == "" { // or the provider's key would be sent somewhere else
-		l.fail(section+".api_key_file", "is missing; a role with its own account needs its own key, and for an endpoint that takes none api_key can be any word")
+		l.fail(section+".api_key_file", "is missing; a role with its own account needs its own key, and for an endpoint that takes none, api_key = %q", noKey)
 	}
 	return a
+}
+
+// noKey is the api_key of an endpoint that takes none.
+const noKey = "none"
+
+// modelEndpoint allows plain HTTP beyond loopback only if the account has no secret to send.
+func (l *loader) modelEndpoint(key, address string, a Account) string {
+	if keyless := a.Key.inline == noKey && len(a.Headers) == 0; isUnencrypted(address) && !keyless {
+		l.fail(key, "would send the key unencrypted; use https://, or for an endpoint that takes no key, api_key = %q and no headers", noKey)
+		return ""
+	}
+	return l.endpoint(key, address, true)
+}
+
+// bindEnvironmentKey lets the account use the environment's key only if its
+// endpoint is on the host to which the user's own CLI would send that key.
+func (a *Account) bindEnvironmentKey() {
+	a.Key.variables, a.Key.withheld = a.Provider.KeyVariables(), nil
+	own := ownSetUps[a.Provider]
+	if hostOf(a.BaseURL) != hostOf(cmp.Or(os.Getenv(own.urlVariable), own.url)) {
+		a.Key.variables, a.Key.withheld = nil, a.Provider.KeyVariables()
+	}
 }
 
 var modelPattern = regexp.MustCompile(`^([A-Za-z0-9][A-Za-z0-9._:/@\[\]-]{0,127})?$`)
@@ -136,6 +168,14 @@ func (l *loader) modelName(key, name string) string {
 	return name
 }
 
+func (f fileRoleSettings) hasAccount() bool {
+	return f.Auth+f.APIKey+f.APIKeyFile+f.BaseURL != "" || len(f.Headers) > 0
+}
+
+func (f fileRoleSettings) isSet() bool {
+	return f.hasAccount() || f.Model+f.Effort != "" || f.UnlistedModel
+}
+
 // role lays a role's own settings over those of its provider.
 func (l *loader) role(role job.Role, key, provider string, f fileRoleSettings, providers map[modelapi.Provider]Provider) Role {
 	r := providers[choice(l, key, provider, modelapi.Providers...)].Defaults
@@ -143,7 +183,7 @@ func (l *loader) role(role job.Role, key, provider string, f fileRoleSettings, p
 	section := own.Section()
 	r.Model = cmp.Or(l.modelName(section+".model", f.Model), r.Model)
 	r.Effort = strings.ToLower(cmp.Or(l.modelName(section+".effort", f.Effort), r.Effort))
-	if r.Provider != "" && f.Auth+f.APIKey+f.APIKeyFile+f.BaseURL != "" {
+	if r.Provider != "" && f.hasAccount() {
 		if r.Account = l.account(own, f); !r.Account.Login && f.BaseURL == "" && l.written[string(r.Provider)+".base_url"] {
 			l.fail(section+".base_url", "is missing; say where this role's own key is to be sent, since %s.base_url is set", r.Provider)
 		}

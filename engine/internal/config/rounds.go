@@ -73,7 +73,7 @@ func (l *loader) rounds(f file, providers map[modelapi.Provider]Provider) Rounds
 		r.Critic = l.role(job.CriticRole, "adversarial", f.Adversarial, f.CriticSettings, providers)
 	}
 	for key := range l.written {
-		if f.Adversarial == "" && (strings.HasSuffix(key, "clean_reviews") || (key == "critic_settings" && f.CriticSettings != fileRoleSettings{})) {
+		if f.Adversarial == "" && (strings.HasSuffix(key, "clean_reviews") || (key == "critic_settings" && f.CriticSettings.isSet())) {
 			l.warn(key, "has no effect without a critic; set adversarial")
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,8 @@ type Secret struct {
 	file      string
 	variables []string
 	ghHost    string // if set, `gh auth token` is the last resort
+	// withheld are the variables that hold this kind of secret for another host. They are never read.
+	withheld []string
 }
 
 // String keeps the value out of logs.
@@ -26,8 +29,11 @@ func (s Secret) String() string { return "[" + s.key + "]" }
 // IsSet reports whether the file itself gives the secret, or names its file.
 func (s Secret) IsSet() bool { return s.inline+s.file != "" }
 
-// Variables are those of the environment that may hold it.
-func (s Secret) Variables() []string { return s.variables }
+// Variables are those of the environment that may hold a secret of its kind, for any host.
+func (s Secret) Variables() []string { return slices.Concat(s.variables, s.withheld) }
+
+// IsWithheld reports whether the environment's secret of this kind is for another host.
+func (s Secret) IsWithheld() bool { return len(s.withheld) > 0 }
 
 // Read returns the value: from the file's own key, its _file form, the usual
 // variables or gh, in that order. A file is read anew each time, so a mended
@@ -40,9 +46,9 @@ func (s Secret) Read(ctx context.Context) (string, error) {
 			return "", fmt.Errorf("%s_file: %w; put the secret there, or correct the path", s.key, err)
 		}
 		value, from = string(text.UTF8(data)), s.file
-	} else if value == "" && len(s.variables) > 0 {
+	} else if value == "" && len(s.Variables()) > 0 {
 		if value, from = s.fromEnvironment(ctx); from == "" {
-			return "", fmt.Errorf("%s is not set; set %s_file in the configuration, or %s in the environment", s.key, s.key, s.variables[0])
+			return "", s.missing()
 		}
 	}
 	value = strings.TrimSpace(value)
@@ -51,6 +57,20 @@ func (s Secret) Read(ctx context.Context) (string, error) {
 	}
 	return value, nil
 }
+
+// missing says how to supply the secret.
+func (s Secret) missing() error {
+	advice := fmt.Sprintf("set %s_file in the configuration", s.key)
+	if len(s.variables) > 0 {
+		advice += fmt.Sprintf(", or %s in the environment", s.variables[0])
+	}
+	if at := slices.IndexFunc(s.withheld, isExported); at >= 0 {
+		return fmt.Errorf("%s is not set for this endpoint, and $%s belongs to another host; %s", s.key, s.withheld[at], advice)
+	}
+	return fmt.Errorf("%s is not set; %s", s.key, advice)
+}
+
+func isExported(variable string) bool { return os.Getenv(variable) != "" }
 
 func (s Secret) fromEnvironment(ctx context.Context) (value, from string) {
 	for _, name := range s.variables {
@@ -61,7 +81,12 @@ func (s Secret) fromEnvironment(ctx context.Context) (value, from string) {
 	if s.ghHost != "" {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
-		if out, err := exec.CommandContext(ctx, "gh", "auth", "token", "--hostname", s.ghHost).Output(); err == nil {
+		gh := exec.CommandContext(ctx, "gh", "auth", "token", "--hostname", s.ghHost)
+		gh.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+			name, _, _ := strings.Cut(entry, "=")
+			return slices.Contains(s.withheld, name)
+		})
+		if out, err := gh.Output(); err == nil {
 			return string(out), "`gh auth token`"
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,6 +74,7 @@ func (c *Config) Settings() (rows []Setting) {
 	put(s, "max_diff_bytes", c.MaxDiffBytes)
 	put(s, "always_on_skills", list(c.AlwaysOnSkills))
 	s.accounts("invitation_owners", "invitation_owner_ids", c.InvitationOwners)
+	put(s, "invitation_actions", list(slices.Sorted(maps.Keys(c.InvitationActions))))
 	put(s, "github.api_url", c.GitHub.APIURL)
 	s.secret(c.GitHub.Token)
 	put(s, "webhook.listen", c.Webhook.Listen)
@@ -89,6 +89,11 @@ func (c *Config) Settings() (rows []Setting) {
 	s.below("sandbox").sandbox()
 	for _, name := range slices.Sorted(maps.Keys(c.Commands)) {
 		s.below("commands." + name).command(c.Commands[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(defaultCommands)) {
+		if _, enabled := c.Commands[name]; !enabled {
+			put(s, "commands."+name+".enabled", false)
+		}
 	}
 	for i, p := range c.Policies {
 		s := s.below(element("policies", i))
@@ -123,7 +128,7 @@ func Layered(below, settings []Setting, source string) []Setting {
 
 func (s sheet) secret(secret Secret) {
 	s.prefix = ""
-	variable := slices.IndexFunc(secret.variables, func(name string) bool { return os.Getenv(name) != "" })
+	variable := slices.IndexFunc(secret.variables, isExported)
 	switch {
 	case secret.file != "":
 		put(s, secret.key+"_file", secret.file)
@@ -216,6 +221,11 @@ func (s sheet) role(r Role, withAccount bool) {
 		put(s, "auth", "api_key")
 		put(s, "base_url", r.Account.BaseURL, provider+"base_url")
 		s.secret(r.Account.Key)
+		headers := map[string]string{}
+		for name := range r.Account.Headers {
+			headers[name] = masked // it may be a gateway's token
+		}
+		put(s, "headers", headers)
 	}
 }
 

@@ -33,7 +33,7 @@ func usageRow(j job.Job, i int) store.UsageRow {
 		RepositoryID: r.Repository.ID, Repository: r.Repository.Name, RequesterID: r.Requester.ID, Requester: r.Requester.Login,
 		Command: r.Command, Action: string(j.Action), Provider: string(call.Model.Provider), Model: call.Model.Name, Role: string(call.Role),
 		Input: call.Usage.Input, CacheRead: call.Usage.CacheRead, CacheCreation: call.Usage.CacheCreation, Output: call.Usage.Output,
-		Flags: outcomeFlag(j.State()),
+		Flags: outcomeFlag(j.State()), LongContext: store.Counts(call.Usage.LongContext),
 	}
 	if call.Usage.Incomplete || call.ClosedAt.IsZero() {
 		row.Flags |= store.UsageIncomplete
@@ -58,7 +58,8 @@ func outcomeFlag(state job.State) int64 {
 func Used(row *store.UsageRow) modelapi.Usage {
 	return modelapi.Usage{
 		Input: row.Input, CacheRead: row.CacheRead, CacheCreation: row.CacheCreation, Output: row.Output,
-		Incomplete: row.Flags&store.UsageIncomplete != 0, Reported: row.Flags&store.UsageReported != 0,
+		LongContext: modelapi.Counts(row.LongContext),
+		Incomplete:  row.Flags&store.UsageIncomplete != 0, Reported: row.Flags&store.UsageReported != 0,
 	}
 }
 

@@ -25,6 +25,8 @@ type Display struct {
 	Line func(journal.Line)
 	// Used is told the job's tokens so far.
 	Used func(tokens int64)
+	// Confirm asks the user a question, and reports whether they agreed. It is nil if nobody can answer.
+	Confirm func(ctx context.Context, question string) bool
 }
 
 // A Desk does the jobs of a slot, one at a time.

@@ -3,12 +3,15 @@ package login
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/minion-appliance/minion/internal/disk"
 )
+
+var errNotWrittenBack = errors.New("your login was renewed, and could not be written back")
 
 // lender is the user's own folder, which only ever has its one file read or replaced.
 func (l *Login) lender() *Login { return At(filepath.Dir(l.account.Borrowed), l.account) }
@@ -31,7 +34,10 @@ func (l *Login) exchange() error {
 		current, stale = ours, l.account.Borrowed
 	}
 	if !bytes.Equal(ours, theirs) {
-		if err := disk.Replace(stale, current); err != nil {
+		if err := disk.Replace(stale, current); err != nil && stale == l.account.Borrowed {
+			return fmt.Errorf("%w: %w; it is kept in %s, so copy that to %s, or your own %s will be logged out",
+				errNotWrittenBack, err, filepath.Join(l.Dir, l.File), stale, l.account.Provider)
+		} else if err != nil {
 			return err
 		}
 	}

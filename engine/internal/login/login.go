@@ -127,7 +127,8 @@ func (l *Login) Mask(said string) string {
 // Take waits until no call or process uses the login, and tells waiting if that
 // is not at once. A refresh token works once, so two CLIs that shared it would
 // log each other out. The folder has only the login in it, now and after release.
-func (l *Login) Take(ctx context.Context, waiting func()) (release func(), err error) {
+// An error of release is for the user to hear of. The next Take tries again.
+func (l *Login) Take(ctx context.Context, waiting func()) (release func() error, err error) {
 	if err := os.MkdirAll(l.Dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -138,15 +139,17 @@ func (l *Login) Take(ctx context.Context, waiting func()) (release func(), err e
 		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
 	}
 	if err == nil {
-		err = errors.Join(l.tidy(), l.exchange())
+		err = l.tidy()
+	}
+	if err == nil {
+		if err = l.exchange(); errors.Is(err, errNotWrittenBack) { // the copy works, and release reports this
+			err = nil
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(cmp.Or(context.Cause(ctx), err), lock.Close())
 	}
-	return func() {
-		_ = errors.Join(l.tidy(), l.exchange()) // the next Take tries again
-		_ = lock.Close()
-	}, nil
+	return func() error { return errors.Join(l.tidy(), l.exchange(), lock.Close()) }, nil
 }
 
 // tidy removes the logs, settings and conversations that a CLI leaves beside its login.
@@ -171,6 +174,5 @@ func (l *Login) Adopt(ctx context.Context, dir string, waiting func()) error {
 	if err != nil {
 		return err
 	}
-	defer release()
-	return disk.Replace(filepath.Join(l.Dir, l.File), data)
+	return errors.Join(disk.Replace(filepath.Join(l.Dir, l.File), data), release())
 }

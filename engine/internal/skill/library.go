@@ -29,7 +29,7 @@ func BuiltinText(name string) string {
 	return string(content)
 }
 
-// The external defaults. Only the security audit's is required.
+// The external skills that minion knows. Only the security audit's is required.
 const (
 	ponytail = "https://github.com/DietrichGebert/ponytail/tree/main/skills/ponytail"
 	caveman  = "https://github.com/JuliusBrussee/caveman/tree/main/skills/caveman"
@@ -38,12 +38,13 @@ const (
 
 var (
 	// AlwaysOn is the default for every job.
-	AlwaysOn = []string{Builtin + "anti-prompt-injection", caveman}
-	// Defaults has the skills of each default command.
-	Defaults = map[string][]string{"review": {ponytail + "-review"}, "fix": {ponytail}, "address": {ponytail}, "deliver": {ponytail}, "audit": {ponytail + "-audit"}, "security-audit": {security}}
+	AlwaysOn = []string{Builtin + "anti-prompt-injection"}
+	// Defaults has the skills of each default command. Reviews and audits have none: ponytail's
+	// put correctness and security out of scope, and caveman has a model drop its caveats.
+	Defaults = map[string][]string{"fix": {ponytail}, "address": {ponytail}, "deliver": {ponytail}, "security-audit": {security}}
 )
 
-// Optional reports whether a source is one of the defaults that nothing depends on.
+// Optional reports whether a source is one of the known ones that a command can do without.
 func Optional(source string) bool {
 	return slices.Contains([]string{caveman, ponytail, ponytail + "-review", ponytail + "-audit"}, source)
 }

@@ -22,9 +22,15 @@ func (r *Runner) takeLogin(ctx context.Context, id job.ID, saved *login.Login) (
 	if j, _ := r.Journal.Get(id); j.Asks(abi.AdmitToolCall) {
 		return nil, job.Fail(job.Blocked, "the job has an admit_tool_call policy, which cannot see the calls of a login")
 	}
-	release, err = saved.Take(ctx, func() { r.Journal.Note(id, "notice", "waiting for another call that uses the login") })
+	giveBack, err := saved.Take(ctx, func() { r.Journal.Note(id, "notice", "waiting for another call that uses the login") })
 	if err != nil {
 		return nil, job.Retry(job.ProviderDown, err)
+	}
+	release = func() {
+		if err := giveBack(); err != nil {
+			r.Journal.Note(id, "notice", err.Error())
+			r.Log.Warn("a login was not put back as it should be", "job", id, "cause", err)
+		}
 	}
 	if err := saved.Verify(); err != nil {
 		release()

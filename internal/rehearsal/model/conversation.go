@@ -100,7 +100,11 @@ func (c conversation) reply(request modelapi.Request) (reply modelapi.Reply, err
 			arguments = use.Arguments
 		}
 		reply = modelapi.Reply{ID: id}
-		reply.Call, err = request.MCP(fmt.Sprint(c.callPrefix(), c.done+1), cmp.Or(use.Server, "minion"), use.Name, arguments)
+		if callID := fmt.Sprint(c.callPrefix(), c.done+1); use.Builtin {
+			reply.Call, err = request.Builtin(callID, use.Name, arguments)
+		} else {
+			reply.Call, err = request.MCP(callID, cmp.Or(use.Server, "minion"), use.Name, arguments)
+		}
 	case c.script.Delegate != "" && c.done < len(c.script.Run)+len(c.script.Tools)+2:
 		reply = modelapi.Reply{ID: id, Call: new(modelapi.Delegate(c.script.Delegate)[c.done-len(c.script.Run)-len(c.script.Tools)])}
 		reply.Call.ID = fmt.Sprint(c.callPrefix(), c.done+1)

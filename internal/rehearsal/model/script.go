@@ -62,6 +62,7 @@ type Script struct {
 // A ToolUse is a call of an MCP server's tool. The server is minion's own unless one is named.
 type ToolUse struct {
 	Server    string          `json:"server,omitempty"`
+	Builtin   bool            `json:"builtin,omitempty"` // the tool is the CLI's own, and no server's
 	Name      string          `json:"name"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 }

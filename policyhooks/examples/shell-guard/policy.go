@@ -8,7 +8,9 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"path"
 	"slices"
@@ -32,7 +34,7 @@ func admit(in abi.ToolCallInput, s settings) abi.Admission {
 	}
 	// In code mode a command stands in a JavaScript string. Scanning costs fuel, so
 	// only the commands that could matter are taken apart.
-	script := strings.ReplaceAll(call.Command+"\n"+call.Code, `\n`, "\n")
+	script := strings.ReplaceAll(call.Command+"\n"+call.Code+"\n"+files(call), `\n`, "\n")
 	for _, separator := range []string{";", "&", "|"} {
 		script = strings.ReplaceAll(script, separator, "\n")
 	}
@@ -44,6 +46,20 @@ func admit(in abi.ToolCallInput, s settings) abi.Admission {
 		}
 	}
 	return pdk.Allow()
+}
+
+// files names those that one of Claude's file tools, such as Read or Grep, is to open.
+func files(call abi.ToolCall) string {
+	if call.Command+call.Code != "" || !bytes.Contains(call.Input, []byte(".env")) {
+		return ""
+	}
+	var input struct {
+		File string `json:"file_path"`
+		Path string `json:"path"`
+		Glob string `json:"glob"`
+	}
+	_ = json.Unmarshal(call.Input, &input) // what does not fit is left empty
+	return input.File + "\n" + input.Path + "\n" + input.Glob
 }
 
 func objection(words []string) string {
