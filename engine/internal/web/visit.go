@@ -51,24 +51,25 @@ var (
 )
 
 func (v *visit) fail(err error) {
-	if errors.Is(err, errSignIn) && v.canResume() {
+	conflict, conflicts := errors.AsType[*roster.ConflictError](err)
+	switch {
+	case errors.Is(err, errSignIn) && v.canResume():
 		_ = v.resumeSession() // the page has no data
 		return
-	} else if errors.Is(err, errSignIn) && v.r.Method == http.MethodGet && !v.wantsEvents() && path.Ext(v.r.URL.Path) == "" {
+	case errors.Is(err, errSignIn) && v.r.Method == http.MethodGet && !v.wantsEvents() && path.Ext(v.r.URL.Path) == "":
 		to := "/auth/login"
 		if strings.HasPrefix(v.r.URL.Path, "/admin") {
 			to = "/admin/login"
 		}
 		_ = v.redirect(to)
 		return
-	} else if errors.Is(err, journal.ErrNoJob) {
-		err = errNoJob
-	} else if errors.Is(err, journal.ErrForgotten) {
-		err = refuse(http.StatusGone, "The job's private records have been deleted.")
-	}
-	if conflict, ok := errors.AsType[*roster.ConflictError](err); ok {
+	case conflicts:
 		_ = showAs(v, http.StatusConflict, "conflict", "Not saved", conflict) // the template takes any values
 		return
+	case errors.Is(err, journal.ErrNoJob):
+		err = errNoJob
+	case errors.Is(err, journal.ErrForgotten):
+		err = refuse(http.StatusGone, "The job's private records have been deleted.")
 	}
 	r, meant := errors.AsType[refusal](err)
 	if !meant {
