@@ -138,7 +138,7 @@ func (p *parts) checkState(ctx context.Context) (string, error) {
 }
 
 func (p *parts) checkScopes(context.Context) (string, error) {
-	const remedy = "make a classic personal access token with the scope repo"
+	const remedy = "make a classic personal access token with the scopes repo and workflow"
 	scopes := p.bot.Scopes
 	switch {
 	case scopes == nil:
@@ -185,6 +185,9 @@ func (p *parts) checkFork(ctx context.Context, listed config.Repository) (string
 	fork, err := (&gate.Gate{Roster: roster.New(p.config, roster.Overlay{}), Hub: p.hub, Bot: p.bot}).SafeFork(ctx, repo, repo.DefaultBranch)
 	if err != nil {
 		return "", err
+	}
+	if !slices.Contains(p.bot.Scopes, "workflow") {
+		return "", caution{fmt.Errorf("GitHub will refuse pushes to %s once a workflow file of %s changes; give the token the scope workflow", fork.Name, repo.Name)}
 	}
 	return fork.Name + " is safe to push to", nil
 }

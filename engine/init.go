@@ -163,10 +163,8 @@ func lookUp(ctx context.Context, plan Plan, file string, draft *config.Draft) er
 		}
 	}
 	for i := 0; plan.Fork && i < len(repos); i++ {
-		if fork, err := repos[i].MakeFork(ctx); err != nil {
-			return fmt.Errorf("fork %s: %w; allow forking, or leave out --fork", repos[i].Name, err)
-		} else if !strings.EqualFold(filepath.Base(fork), filepath.Base(repos[i].Name)) {
-			return setup(fmt.Errorf("the fork of %s is %s, and must have the repository's own name; rename it, or leave out --fork", repos[i].Name, fork))
+		if err := repos[i].MakeFork(ctx); err != nil {
+			return fmt.Errorf("fork %s: %w; allow forking in the settings of the repository and of its organisation, or leave out --fork", repos[i].Name, err)
 		}
 	}
 	return nil

@@ -46,7 +46,7 @@ func jobsCommand(g *globals) *cobra.Command {
 		sub("tail ID", "Follow a job until it is over", 1, jobsCall.tail),
 		sub("stop ID", "Stop a job", 1, jobsCall.stop),
 		sub("approve ID", "Let a job go on that a policy or a restore has held", 1, jobsCall.approve),
-		sub("publish ID", "Post an unconfirmed job's result again, unless GitHub shows it by now", 1, jobsCall.publish),
+		sub("publish ID", "Post the saved result of a job that ended without it, unless GitHub shows it by now", 1, jobsCall.publish),
 		sub("resume ID MESSAGE", "Go on with a finished job's conversation, as a new job that publishes nothing", 2, jobsCall.resume),
 		sub("connect ID", "Open the CLI's own interface on a finished job's conversation, in the sandbox", 1, jobsCall.connect))
 }
@@ -129,6 +129,12 @@ func showResult(out screen, j engine.JobDetail) {
 		for _, change := range r.Changes {
 			fmt.Fprintf(out, "  %-8s %q\n", change.Status, change.Path)
 		}
+	}
+	if len(r.TestChanges) > 0 {
+		fmt.Fprintln(out, "\n  "+out.paint(yellow, fmt.Sprintf("Note: This changes tests or their configuration: %q", r.TestChanges)))
+	}
+	if len(r.Ignored) > 0 {
+		fmt.Fprintln(out, "\n  "+out.paint(yellow, fmt.Sprintf("Note: Git ignores these files of the model's, so the change lacks them: %q", r.Ignored)))
 	}
 	for _, f := range r.Findings {
 		fmt.Fprintf(out, "\n  %s %s %s\n", out.paint(bold, string(f.Severity)), text.Line(f.Place.String(), 4000), text.Line(f.Title, len(f.Title)))

@@ -104,9 +104,10 @@ func (s screen) line(l engine.Line) {
 	case "critique":
 		st = yellow
 	case "check_failed":
-		lines := strings.Split(strings.TrimSpace(l.Text), "\n")
-		if words, st = text.Line(lines[0], 400), yellow; l.Style == "" {
-			defer s.indented(text.Clip(strings.Join(lines[max(1, len(lines)-10):], "\n"), 2000))
+		first, output, _ := strings.Cut(strings.TrimSpace(l.Text), "\n")
+		words, st = text.Line(first, 400), yellow
+		if l.Style == "" {
+			defer s.indented(output)
 		}
 	case "edit":
 		if l.Style == "" {

@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"html"
 	"strconv"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"golang.org/x/text/unicode/norm"
 )
 
 // Invisible reports whether r shows nothing or steers the display. Tabs and
@@ -84,6 +86,21 @@ func SyntaxCause(file []byte, line int, complaint string) string {
 		return "this line has a no-break space or a curly quote; type it again"
 	}
 	return Line(complaint, 200)
+}
+
+// Words leaves the words of a text, in lower case, whatever its markup and spacing.
+func Words(s string) string {
+	plain := strings.ToLower(norm.NFKC.String(html.UnescapeString(s)))
+	return strings.Join(strings.FieldsFunc(plain, func(c rune) bool { return !unicode.IsLetter(c) && !unicode.IsDigit(c) }), " ")
+}
+
+// Ends keeps the start and the end of s, about limit bytes in all. A program
+// may give the cause of its failure in either place.
+func Ends(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit/3]+"\n…\n"+s[len(s)-limit*2/3:], "")
 }
 
 // Count is "1 file" or "2 files".

@@ -241,9 +241,9 @@ func (e claudeLine) outcome() *Outcome {
 	said := cmp.Or(e.Result, strings.Join(e.Errors, "; "), e.TerminalReason, e.Subtype, "the run failed")
 	switch {
 	case e.IsError || e.TerminalReason != "completed":
-		return &Outcome{Failure: said, BadAnswer: strings.Contains(e.Subtype, "structured_output")}
+		return &Outcome{Failure: said, BadAnswer: strings.Contains(e.Subtype, "structured_output"), Session: e.Session}
 	case len(e.Answer) == 0 || string(e.Answer) == "null":
-		return &Outcome{Failure: "the model answered in prose only: " + said, BadAnswer: true}
+		return &Outcome{Failure: "the model answered in prose only: " + said, BadAnswer: true, Session: e.Session}
 	}
 	return &Outcome{Answer: e.Answer, Session: e.Session}
 }

@@ -30,7 +30,7 @@ var (
 	Stop = Op[Order, journal.Summary]{"stop", stop}
 	// Approve ends a job's hold.
 	Approve = Op[Order, journal.Summary]{"approve", approve}
-	// Publish has an unconfirmed job post its result again, and waits a while to see it end.
+	// Publish has a job that has ended post its saved result after all, and waits a while to see it end.
 	Publish = Op[Order, journal.Summary]{"publish", publish}
 	// Overlay returns what invitations and the dashboard have added to the configuration.
 	Overlay = Op[struct{}, roster.Overlay]{"overlay", overlay}
@@ -133,8 +133,8 @@ func (d Desk) awaitOutcome(ctx context.Context, id job.ID) (journal.Summary, err
 func publish(ctx context.Context, d Desk, o Order) (journal.Summary, error) {
 	id := o.Job
 	if err := d.Reissue(id, o.Person); errors.Is(err, job.ErrFenced) {
-		summary, err := d.Summary(id)
-		return summary, cmp.Or(err, fmt.Errorf("job %s is %s, and only one that is unconfirmed can be published again", id, summary.State))
+		j, _, err := d.History(id)
+		return journal.Summary{}, cmp.Or(err, fmt.Errorf("job %s cannot be published: %w", id, j.WhyNotReissue()))
 	} else if err != nil {
 		return journal.Summary{}, err
 	}

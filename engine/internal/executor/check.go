@@ -20,9 +20,13 @@ import (
 const MaxCheckOutput = 16 << 10
 
 func (w *workspace) Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error) {
+	left, err := w.setUpFor(ctx, candidate)
+	if err != nil || left.result.Failure != "" {
+		return job.CheckResult{ID: check.ID, Failure: left.result.Failure, Output: left.result.Output}, err
+	}
 	mounts, err := w.checkout(ctx, "check", candidate, true)
 	if err == nil {
-		mounts, err = w.furnish(ctx, "check", mounts)
+		mounts, err = w.furnish(ctx, "check", mounts, left.mounts, copyAll)
 	}
 	if err != nil {
 		return job.CheckResult{}, err

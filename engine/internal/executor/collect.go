@@ -19,8 +19,9 @@ import (
 	"github.com/minion-appliance/minion/internal/git"
 )
 
-// collectScript prints what `git diff-index --raw -z` says, a NUL, and then the
-// new contents as `git cat-file --batch` gives them. Its index and objects are
+// collectScript prints three lists: some of the new text files that Git ignores, what
+// `git diff-index --raw -z` says, and the new contents as `git cat-file --batch`
+// gives them. A NUL ends each of the first two. Its index and objects are
 // its own, and its settings come from a .git that no call could write.
 const collectScript = `set -e
 cd ` + source.CheckoutPath + `
@@ -38,6 +39,12 @@ find . -path ./.git -prune -o -type f -size "+$1c" -exec sh -c 'for p; do
 done' sh {} + || exit "$2"
 git -c core.protectNTFS=true -c core.protectHFS=true add --all
 git update-index -z --force-remove --stdin </tmp/fetched
+# A folder with a CACHEDIR.TAG says that it holds nothing of value.
+find . -name CACHEDIR.TAG -printf '%h/\0' | sed -z 's,^\./,:(exclude\,literal),' |
+	xargs -0 git ls-files -z --others --ignored --exclude-standard -- . | LC_ALL=C sort -zu >/tmp/ignored
+LC_ALL=C sort -z /tmp/fetched | LC_ALL=C comm -z -23 /tmp/ignored - | sed -z 's,^,./,' |
+	xargs -0r grep -IlZs --devices=skip . | head -z -n 100
+printf '\0'
 git diff-index --cached --raw -z --no-renames HEAD
 printf '\0'
 git diff-index --cached --raw --no-renames HEAD | while read -r _ mode _ id _; do
@@ -51,31 +58,46 @@ const (
 	hugeFileStatus = 90
 )
 
-func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error) {
+func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) (job.Edits, error) {
 	spec := w.local.jail([]string{"sh", "-c", collectScript, "sh", strconv.Itoa(max(terms.MaxBytes, hugeFileBytes)), strconv.Itoa(hugeFileStatus)})
-	for _, m := range slices.Concat(w.mounts, w.fetched) {
+	for _, m := range slices.Concat(w.mounts, w.fetched()) {
 		m.Writable = false
 		spec.Mounts = append(spec.Mounts, m)
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	output := &boundedBuffer{left: terms.MaxBytes + terms.MaxFiles*4096, overflow: func() { end(source.TooLarge(terms)) }}
+	output := &boundedBuffer{left: terms.MaxFileBytes() + terms.MaxFiles*4096, overflow: func() { end(source.TooLarge(terms)) }}
 	if err := cmp.Or(w.run(ctx, spec, http.NotFoundHandler(), output), context.Cause(ctx)); err != nil {
 		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
+			return job.Edits{}, context.Cause(ctx)
 		}
 		if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() == hugeFileStatus {
-			return nil, source.TooLarge(terms)
+			return job.Edits{}, source.TooLarge(terms)
 		}
 		fault := Unrecordable(err)
 		fault.Unverified = w.inUse
-		return nil, fault
+		return job.Edits{}, fault
 	}
+	ignored := parseIgnored(&output.data)
 	files, err := parseCollection(&output.data)
 	if err != nil {
-		return nil, job.Fail(job.BadChange, "read the changes: %w", err)
+		return job.Edits{}, job.Fail(job.BadChange, "read the changes: %w", err)
 	}
-	return files, nil
+	if len(files) > terms.MaxFiles {
+		return job.Edits{}, source.TooLarge(terms)
+	}
+	return job.Edits{Files: files, Ignored: ignored}, nil
+}
+
+// parseIgnored takes the first of collectScript's lists off its output.
+func parseIgnored(output *bytes.Buffer) (paths []string) {
+	for {
+		path, err := output.ReadString(0)
+		if err != nil || path == "\x00" {
+			return paths
+		}
+		paths = append(paths, strings.TrimPrefix(path[:len(path)-1], "./"))
+	}
 }
 
 // Unrecordable is the refusal of a checkout whose changes Git cannot collect.

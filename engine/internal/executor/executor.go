@@ -27,7 +27,7 @@ type Workspace interface {
 	// HasProgram fails unless a sandbox can run a check's program.
 	HasProgram(ctx context.Context, program string) error
 	// Setup runs a command on a copy of its own of the pinned commit. The calls
-	// and each check then get a copy of what it fetched. A failure is no error.
+	// then get a copy of what it left. A failure is no error.
 	Setup(ctx context.Context, command job.Check, proxy http.Handler) (job.CheckResult, error)
 	// Call runs a CLI to its end, or until ctx is done. An outcome that the
 	// CLI had given by then is kept, and its usage is this call's alone. Unless the error is
@@ -38,8 +38,9 @@ type Workspace interface {
 	// Transcript returns the record of a conversation.
 	Transcript(ctx context.Context, conversation string) (job.Transcript, error)
 	// Collect returns how the calls have changed the checkout, unvalidated.
-	Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error)
-	// Check runs a check on a copy of its own of a candidate, with no broker.
+	Collect(ctx context.Context, terms job.FixTerms) (job.Edits, error)
+	// Check runs a check on a copy of its own of a candidate, with no broker. That copy has what
+	// Setup left, unless Setup read a file that the candidate changes; Setup is then repeated, offline.
 	// A check that fails is no error.
 	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
 	// Report returns those files of an audit's report that are there and can be read.
@@ -59,8 +60,8 @@ type Call struct {
 	// is set, the call starts it afresh.
 	Conversation string
 	Resume       bool
-	// A Frozen call never gets a writable checkout, but a read-only one of
-	// Candidate, or of the pinned commit if that is nil.
+	// A Frozen call never sees the checkout that other calls edit. It gets a
+	// scratch copy of Candidate, or of the pinned commit if that is nil.
 	Frozen    bool
 	Candidate *job.Patch
 	Skills    []job.Skill

@@ -22,13 +22,43 @@ var cacheEnv = []string{
 	"XDG_CACHE_HOME=" + cachePath, "GOPATH=" + cachePath + "/go", "CARGO_HOME=" + cachePath + "/cargo", "npm_config_cache=" + cachePath + "/npm",
 }
 
-// furnishScript copies the cache, and those ignored files that the checkout
-// lacks. It runs in a sandbox, since what was fetched may be a link to anywhere.
-const furnishScript = `set -e
+// These scripts copy from what a run of the setup command left. They run in a
+// sandbox, since what was fetched may be a link to anywhere.
+const (
+	// copyAll copies the cache, and those ignored files that the checkout lacks.
+	copyAll = `set -e
 cp -a /fetched` + cachePath + `/. ` + cachePath + `
 cd /fetched` + source.CheckoutPath + `
 git ls-files -z --others --ignored --exclude-standard --directory >/tmp/fetched
 tar -c --null -T /tmp/fetched | tar -x --skip-old-files -C ` + source.CheckoutPath
+
+	// copyDownloads copies only the folders in which package managers keep what they have downloaded.
+	copyDownloads = `set -e
+cd /fetched` + cachePath + `
+for dir in npm/_cacache go/pkg/mod cargo/registry cargo/git yarn pnpm node/corepack pip uv; do
+	if [ -d "$dir" ]; then cp -a --parents "$dir" ` + cachePath + `; fi
+done`
+)
+
+// offlineEnv has package managers use their caches without asking a registry first.
+var offlineEnv = []string{"npm_config_offline=true", "CARGO_NET_OFFLINE=true", "UV_OFFLINE=1"}
+
+// A setup is a job's setup command, and what has come of it.
+type setup struct {
+	command job.Check
+	pinned  setupRun
+	// read reports whether the run on the pinned commit may have read a file.
+	read func(path string) bool
+	// repeated is the latest run on a candidate.
+	repeated setupRun
+}
+
+// A setupRun is what one run of the setup command has left.
+type setupRun struct {
+	commit string // of the candidate; empty for the pinned one
+	result job.CheckResult
+	mounts []sandbox.Mount // read-only, below /fetched
+}
 
 // cache makes an empty one.
 func (w *workspace) cache(name string) (sandbox.Mount, error) {
@@ -43,22 +73,71 @@ func (w *workspace) Setup(ctx context.Context, command job.Check, proxy http.Han
 		return job.CheckResult{}, err
 	}
 	mounts = append(mounts, cache)
+	stopWatching := watchReads(mounts[0].Host)
 	result, err := w.judge(ctx, command, tunnelled(w.command(command, mounts)), proxy)
+	read := stopWatching()
 	if err != nil || result.Failure != "" {
 		return result, err
 	}
-	for _, m := range mounts {
-		if m.Writable || m.Path == source.CheckoutPath+"/.git" {
-			w.fetched = append(w.fetched, sandbox.Mount{Host: m.Host, Path: "/fetched" + m.Path})
-		}
-	}
-	w.mounts, err = w.furnish(ctx, "checkout", w.mounts)
+	w.setup = &setup{command: command, pinned: setupRun{mounts: asFetched(mounts)}, read: read}
+	w.mounts, err = w.furnish(ctx, "checkout", w.mounts, w.fetched(), copyAll)
 	return result, err
 }
 
-// furnish gives a fresh, writable checkout its own copy of what Setup fetched.
-func (w *workspace) furnish(ctx context.Context, name string, mounts []sandbox.Mount) ([]sandbox.Mount, error) {
-	if w.fetched == nil {
+// fetched is what Setup left of the pinned commit, or nil if the job has no setup.
+func (w *workspace) fetched() []sandbox.Mount {
+	if w.setup == nil {
+		return nil
+	}
+	return w.setup.pinned.mounts
+}
+
+// setUpFor returns a run of the setup command in which nothing was built from other source than a candidate's.
+// A run on the candidate gets no network, since it runs the model's code.
+func (w *workspace) setUpFor(ctx context.Context, candidate *job.Patch) (setupRun, error) {
+	s := w.setup
+	switch {
+	case s == nil:
+		return setupRun{}, nil
+	case !slices.ContainsFunc(candidate.Net(), func(f job.File) bool { return f.OldMode != "" && s.read(string(f.Path)) }):
+		return s.pinned, nil
+	case s.repeated.commit != "" && s.repeated.commit == candidate.Commit:
+		return s.repeated, nil
+	}
+	s.repeated = setupRun{}
+	mounts, err := w.checkout(ctx, "setup-again", candidate, true)
+	if err == nil {
+		mounts, err = w.furnish(ctx, "setup-again", mounts, s.pinned.mounts, copyDownloads)
+	}
+	if err != nil {
+		return setupRun{}, err
+	}
+	spec := w.command(s.command, mounts)
+	spec.Env = lastOfEach(slices.Concat(spec.Env, offlineEnv))
+	result, err := w.judge(ctx, s.command, spec, http.NotFoundHandler())
+	if err != nil {
+		return setupRun{}, err
+	}
+	if result.Failure != "" {
+		result.Failure = "the setup command reads a file that the change edits, and failed when it was repeated on the change, with no network: " + result.Failure
+	}
+	s.repeated = setupRun{commit: candidate.Commit, result: result, mounts: asFetched(mounts)}
+	return s.repeated, nil
+}
+
+// asFetched shows the folders of a setup run to another sandbox.
+func asFetched(mounts []sandbox.Mount) (fetched []sandbox.Mount) {
+	for _, m := range mounts {
+		if m.Writable || m.Path == source.CheckoutPath+"/.git" {
+			fetched = append(fetched, sandbox.Mount{Host: m.Host, Path: "/fetched" + m.Path})
+		}
+	}
+	return fetched
+}
+
+// furnish gives a fresh, writable checkout a cache of its own, and has a script copy into both from a setup run.
+func (w *workspace) furnish(ctx context.Context, name string, mounts, fetched []sandbox.Mount, script string) ([]sandbox.Mount, error) {
+	if fetched == nil {
 		return mounts, nil
 	}
 	cache, err := w.cache(name)
@@ -66,8 +145,8 @@ func (w *workspace) furnish(ctx context.Context, name string, mounts []sandbox.M
 		return nil, err
 	}
 	mounts = append(slices.Clip(mounts), cache)
-	spec := w.local.jail([]string{"sh", "-c", furnishScript})
-	spec.Mounts = slices.Concat(spec.Mounts, mounts, w.fetched)
+	spec := w.local.jail([]string{"sh", "-c", script})
+	spec.Mounts = slices.Concat(spec.Mounts, mounts, fetched)
 	if err := w.run(ctx, spec, http.NotFoundHandler(), io.Discard); err != nil {
 		return nil, fmt.Errorf("copy what setup fetched: %w", err)
 	}

@@ -33,7 +33,7 @@ type workspace struct {
 	dir      string
 	change   *source.Change
 	mounts   []sandbox.Mount
-	fetched  []sandbox.Mount // what Setup left, read-only
+	setup    *setup // nil if the job has none
 	sessions map[string]session
 	inUse    bool // a sandbox was not seen to end
 }
@@ -58,6 +58,15 @@ func (w *workspace) checkout(ctx context.Context, name string, patch *job.Patch,
 	return mounts, err
 }
 
+// scratch makes a writable checkout for a model, with what Setup left of the pinned commit.
+func (w *workspace) scratch(ctx context.Context, name string, patch *job.Patch) ([]sandbox.Mount, error) {
+	mounts, err := w.checkout(ctx, name, patch, true)
+	if err != nil {
+		return nil, err
+	}
+	return w.furnish(ctx, name, mounts, w.fetched(), copyAll)
+}
+
 func (w *workspace) run(ctx context.Context, spec sandbox.Spec, broker http.Handler, stdout io.Writer) error {
 	err := w.local.run(ctx, spec, broker, stdout)
 	w.inUse = w.inUse || errors.Is(err, sandbox.ErrUnverified)
@@ -71,7 +80,7 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 		run.InnerSandbox = installed.innerSandbox
 	}
 	if call.Frozen && mounts[0].Writable {
-		if mounts, err = w.checkout(ctx, "candidate", call.Candidate, false); err != nil {
+		if mounts, err = w.scratch(ctx, "candidate", call.Candidate); err != nil {
 			return sandbox.Spec{}, err
 		}
 	}
@@ -117,10 +126,7 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 }
 
 func (w *workspace) Advance(ctx context.Context, patch *job.Patch) error {
-	mounts, err := w.checkout(ctx, "checkout", patch, w.mounts[0].Writable)
-	if err == nil {
-		mounts, err = w.furnish(ctx, "checkout", mounts)
-	}
+	mounts, err := w.scratch(ctx, "checkout", patch)
 	if err == nil {
 		w.mounts = mounts
 	}

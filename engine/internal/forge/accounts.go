@@ -90,16 +90,22 @@ func (r *Repo) path(format string, args ...any) string {
 // Grant looks up what a login may do. One that is no user, as an app is not, may do nothing.
 func (r *Repo) Grant(ctx context.Context, login string) (request.Grant, error) {
 	level, err := confirm[*github.RepositoryPermissionLevel](ctx, r.client, r.path("collaborators/%s/permission", escapeLogin(login)))
-	switch Status(err) {
-	case http.StatusNotFound:
+	switch {
+	case Status(err) == http.StatusNotFound:
 		return request.Grant{}, nil
-	case http.StatusForbidden:
+	case Status(err) == http.StatusForbidden && !r.Writable:
 		return request.Grant{}, fmt.Errorf("%w (the bot needs write access to %s to look permissions up)", err, r.Name)
 	}
-	// "permission" folds maintain into write. A custom role cannot take the name of a built-in one.
+	// "permission" folds maintain into write, and "role_name" is a custom role's own name.
 	permission := request.Permission(level.GetPermission())
-	if permission == request.Write && level.GetRoleName() == string(request.Maintain) {
+	if permission == request.Write && (level.GetRoleName() == string(request.Maintain) || level.GetUser().GetPermissions()["maintain"]) {
 		permission = request.Maintain
 	}
 	return request.Grant{AccountID: level.GetUser().GetID(), Permission: permission}, err
+}
+
+// Author is the name and address under which GitHub credits a commit to an account.
+func (c *Client) Author(a request.Account) string {
+	web, _ := url.Parse(c.webURL()) // it is made from a URL
+	return fmt.Sprintf("%s <%d+%[1]s@users.noreply.%[3]s>", a.Login, a.ID, web.Hostname())
 }

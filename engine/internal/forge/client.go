@@ -40,6 +40,7 @@ const (
 type Client struct {
 	base      *url.URL
 	http      *http.Client
+	files     http.RoundTripper // for downloads of any size
 	readToken func(context.Context) (string, error)
 	slots     chan struct{}
 
@@ -60,6 +61,7 @@ func New(apiURL string, transport http.RoundTripper, readToken func(context.Cont
 	}
 	c := &Client{base: base, readToken: readToken, slots: make(chan struct{}, maxInFlight), pace: newPace()}
 	c.seen, _ = lru.New[string, tagged](maxSeen) // the size is positive
+	c.files = transport
 	c.http = &http.Client{Transport: boundedTransport{transport}, CheckRedirect: c.checkRedirect}
 	return c, nil
 }
@@ -106,6 +108,17 @@ type call struct {
 	header       http.Header
 }
 
+// graphQLPath is right for github.com and for Enterprise Server.
+const graphQLPath = "../graphql"
+
+// budget is the hourly limit that the call counts against.
+func (c call) budget() scope {
+	if c.path == graphQLPath {
+		return graphql
+	}
+	return rest
+}
+
 // send makes a call and decodes a 2xx answer, unless that is a 204. The error
 // is a fault that wraps an [*Error].
 func send[T any](ctx context.Context, c *Client, what call) (answer T, header http.Header, err error) {
@@ -150,7 +163,7 @@ func (c *Client) exchange(ctx context.Context, what call) ([]byte, *http.Respons
 	case <-ctx.Done():
 		return nil, nil, &Error{Unsent: true, Message: ctx.Err().Error()}
 	}
-	if limit := c.pace.limit(time.Now()); limit != nil {
+	if limit := c.pace.limit(time.Now(), what.budget()); limit != nil {
 		return nil, nil, limit
 	}
 

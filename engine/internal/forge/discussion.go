@@ -42,36 +42,56 @@ func (c *Client) AsAt(ctx context.Context, posts []Post, asked request.Source) (
 	return stood, nil
 }
 
-const threadsQuery = `query($id:ID!,$after:String){node(id:$id){... on PullRequest{reviewThreads(first:50,after:$after){pageInfo{hasNextPage endCursor}
-nodes{isResolved path line diffSide comments(first:50){nodes{url body publishedAt lastEditedAt author{login ... on User{databaseId}}}}}}}}}`
+const (
+	commentFields = `{nodes{url publishedAt ` + textFields + `}}`
+	threadsQuery  = `query($id:ID!,$after:String){node(id:$id){... on PullRequest{reviewThreads(first:50,after:$after){pageInfo{hasNextPage endCursor}
+nodes{isResolved path diffSide line startLine originalLine originalStartLine opening:comments(first:1)` + commentFields + ` latest:comments(last:100)` + commentFields + `}}}}}`
+)
 
-// A Discussion is a review thread. Its line is 0 if that is no longer in the diff.
+// A Discussion is a review thread, with its first comment and the latest hundred.
 type Discussion struct {
-	Path    string
-	Line    int
-	Removed bool
-	Posts   []Post
+	Anchor   request.Anchor
+	Resolved bool
+	Posts    []Post
 }
 
-// Unresolved returns a pull request's open review threads as they stood at a
-// request. One whose first comment has been edited since is left out.
-func (c *Client) Unresolved(ctx context.Context, pull request.Thread, asked request.Source) (all []Discussion, _ error) {
-	type comment struct {
-		textNode
-		URL         string
-		PublishedAt *time.Time
+type threadComment struct {
+	textNode
+	URL         string
+	PublishedAt *time.Time
+}
+
+type threadNode struct {
+	lines
+	IsResolved      bool
+	Path, DiffSide  string
+	Opening, Latest struct{ Nodes []threadComment }
+}
+
+// asAt returns the thread as it stood at a request. It has no posts if its first comment is newer, or has been edited since.
+func (t threadNode) asAt(asked request.Source) Discussion {
+	d := Discussion{Anchor: t.anchor(t.Path, t.DiffSide), Resolved: t.IsResolved}
+	comments := slices.CompactFunc(slices.Concat(t.Opening.Nodes, t.Latest.Nodes), func(a, b threadComment) bool { return a.URL == b.URL })
+	for i, c := range comments {
+		// A review's comments have the second of its body, which may be the request.
+		if c.PublishedAt != nil && !c.PublishedAt.After(asked.At) && c.stood(asked.At) {
+			author := request.Account{ID: c.Author.DatabaseID, Login: c.Author.Login}
+			d.Posts = append(d.Posts, Post{Source: request.Source{URL: c.URL}, Author: author, ByApp: c.Author.Kind == "Bot", Body: *c.Body})
+		} else if i == 0 {
+			break
+		}
 	}
+	return d
+}
+
+// Discussions returns a pull request's review threads as they stood at a request.
+func (c *Client) Discussions(ctx context.Context, pull request.Thread, asked request.Source) (all []Discussion, _ error) {
 	type threads struct {
 		PageInfo struct {
 			HasNextPage bool
 			EndCursor   string
 		}
-		Nodes []struct {
-			IsResolved     bool
-			Path, DiffSide string
-			Line           int
-			Comments       struct{ Nodes []comment }
-		}
+		Nodes []threadNode
 	}
 	with := variables{ID: pull.NodeID}
 	for range maxPages {
@@ -83,14 +103,7 @@ func (c *Client) Unresolved(ctx context.Context, pull request.Thread, asked requ
 			return nil, cmp.Or(err, (&Error{Request: "GraphQL", Message: "the review threads were not returned"}).fault())
 		}
 		for _, t := range page.Nodes {
-			d := Discussion{Path: t.Path, Line: t.Line, Removed: t.DiffSide == "LEFT"}
-			for i, each := range t.Comments.Nodes {
-				// A review's comments have the second of its body, which may be the request.
-				if each.PublishedAt != nil && !each.PublishedAt.After(asked.At) && each.stood(asked.At) && (i == 0 || d.Posts != nil) {
-					d.Posts = append(d.Posts, Post{Source: request.Source{URL: each.URL}, Author: request.Account{ID: each.Author.DatabaseID, Login: each.Author.Login}, Body: *each.Body})
-				}
-			}
-			if !t.IsResolved && d.Posts != nil {
+			if d := t.asAt(asked); d.Posts != nil {
 				all = append(all, d)
 			}
 		}

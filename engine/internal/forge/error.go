@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +24,7 @@ type Error struct {
 	Unsent  bool      // the request certainly never left
 	RetryAt time.Time // set for a rate limit
 	guessed bool      // GitHub did not say how long to wait
+	scope   scope     // what the rate limit holds up
 }
 
 func (e *Error) Error() string {
@@ -34,16 +36,22 @@ func (e *Error) Error() string {
 	switch {
 	case e.Status == http.StatusUnauthorized:
 		said += "; the token is revoked, expired or mistyped, so put a valid one in github.token_file"
-	case !e.RetryAt.IsZero():
+	case e.Throttled():
 		said += "; rate limited until " + e.RetryAt.UTC().Format(time.RFC3339)
 	}
 	return said
 }
 
-// Rejected reports whether a write certainly did not happen. A 422 is not
-// certain: GitHub has been seen to keep a review that it answered with one.
+// Throttled reports whether GitHub asks for a wait, in any of its forms.
+func (e *Error) Throttled() bool { return !e.RetryAt.IsZero() }
+
+// Invalid reports whether GitHub finds fault with what was sent.
+func (e *Error) Invalid() bool { return e.Status == http.StatusUnprocessableEntity && !e.Throttled() }
+
+// Rejected reports whether a write certainly did not happen. One that is invalid is
+// not certain: GitHub has been seen to keep a review that it answered with 422.
 func (e *Error) Rejected() bool {
-	return e.Unsent || (e.Status >= 300 && e.Status < 500 && e.Status != http.StatusRequestTimeout && e.Status != http.StatusUnprocessableEntity)
+	return e.Unsent || (e.Status >= 300 && e.Status < 500 && e.Status != http.StatusRequestTimeout && !e.Invalid())
 }
 
 // Lasting reports whether the request itself is at fault, so that neither
@@ -53,7 +61,7 @@ func (e *Error) Lasting() bool {
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusRequestTimeout, http.StatusTooManyRequests:
 		return false
 	}
-	return e.Status >= 400 && e.Status < 500
+	return e.Status >= 400 && e.Status < 500 && !e.Throttled()
 }
 
 func (e *Error) fault() error {
@@ -72,6 +80,12 @@ func Status(err error) int {
 	return 0
 }
 
+// IsThrottled reports whether an error is a rate limit.
+func IsThrottled(err error) bool {
+	failure, ok := errors.AsType[*Error](err)
+	return ok && failure.Throttled()
+}
+
 // IsGone reports whether GitHub says that a thing is deleted, or hides it from the bot.
 func IsGone(err error) bool {
 	return Status(err) == http.StatusNotFound || Status(err) == http.StatusGone
@@ -86,25 +100,34 @@ func refusal(resp *http.Response, now time.Time) *Error {
 	data, _ := io.ReadAll(resp.Body) // go-github has put it back
 	_ = json.Unmarshal(data, &body)  // a proxy's page leaves the status to speak
 	e := &Error{Status: resp.StatusCode, Message: strings.TrimSpace(fmt.Sprintf("%s %s", cmp.Or(body.Message, http.StatusText(resp.StatusCode)), body.Errors))}
-	if e.Status == http.StatusForbidden || e.Status == http.StatusTooManyRequests {
-		if wait := limitWait(resp.Header, now); wait > 0 {
-			e.RetryAt = now.Add(wait)
-		} else if e.Status == http.StatusTooManyRequests || strings.Contains(strings.ToLower(e.Message), "rate limit") {
-			e.RetryAt, e.guessed = now.Add(time.Minute), true
-		}
+	switch limited := e.Status == http.StatusForbidden || e.Status == http.StatusTooManyRequests; {
+	case e.Status == http.StatusUnprocessableEntity && tooFast.MatchString(e.Message):
+		e.throttle(writes, retryAfter(resp.Header), now)
+	case limited && retryAfter(resp.Header) > 0:
+		e.throttle(everything, retryAfter(resp.Header), now)
+	case limited && resp.Header.Get("X-RateLimit-Remaining") == "0":
+		e.throttle(scope(cmp.Or(resp.Header.Get("X-RateLimit-Resource"), string(rest))), untilReset(resp.Header, now), now)
+	case e.Status == http.StatusTooManyRequests, limited && tooFast.MatchString(e.Message):
+		e.throttle(everything, 0, now)
 	}
 	return e
 }
 
-// limitWait is how long GitHub says that it wants no request, or 0.
-func limitWait(header http.Header, now time.Time) time.Duration {
-	if seconds, err := strconv.Atoi(header.Get("Retry-After")); err == nil {
-		return time.Duration(max(1, min(seconds, 3600))) * time.Second
+// tooFast matches the words in which GitHub says that it wants fewer requests.
+var tooFast = regexp.MustCompile(`(?i)rate limit|submitted too quickly|abuse detection|"code": ?"abuse"`)
+
+// throttle marks the error as a rate limit. A wait of 0 means that GitHub has stated none.
+func (e *Error) throttle(what scope, wait time.Duration, now time.Time) {
+	e.scope, e.guessed, e.RetryAt = what, wait == 0, now.Add(cmp.Or(wait, time.Minute))
+}
+
+// retryAfter is the wait that a response asks for, or 0.
+func retryAfter(header http.Header) time.Duration {
+	seconds, err := strconv.Atoi(header.Get("Retry-After"))
+	if err != nil {
+		return 0
 	}
-	if header.Get("X-RateLimit-Remaining") == "0" {
-		return untilReset(header, now)
-	}
-	return 0
+	return time.Duration(max(1, min(seconds, 3600))) * time.Second
 }
 
 // untilReset is how long the rate limit's hour still lasts, or 0 if that is not stated.

@@ -100,7 +100,7 @@ func TestRateLimitsAreWaitedOutForAsLongAsGitHubAsks(t *testing.T) {
 		_, _ = repo.client.Self(t.Context())
 		expect.Equal(t, name+": asked again at once", asked.Load() == 2, c.minutes == 0)
 
-		repo.client.pace.refusal = nil
+		clear(repo.client.pace.limits)
 		before := asked.Load()
 		_, _ = repo.client.Self(t.Context())
 		expect.Equal(t, name+": asked when the wait is over", asked.Load(), before+1)

@@ -1,13 +1,14 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/go-github/v66/github"
@@ -24,9 +25,27 @@ func (r *Repo) Branch(ctx context.Context, name string) (string, error) {
 	return ref.GetObject().GetSHA(), err
 }
 
-// ForkOf looks up the repository of the same name that a login owns.
-func (r *Repo) ForkOf(ctx context.Context, login string) (*Repo, error) {
-	return r.client.Repo(ctx, login+"/"+path.Base(r.Name))
+const forksQuery = `query($owner:String!,$name:String!){repository(owner:$owner,name:$name){forks(first:1,affiliations:[OWNER]){nodes{nameWithOwner}}}}`
+
+// ForkOf looks up the bot's fork, which has another name than r's if that was taken or has been changed.
+// If the bot has no fork, the result is its repository of r's name, or else a 404.
+func (r *Repo) ForkOf(ctx context.Context, bot string) (*Repo, error) {
+	owner, name, _ := strings.Cut(r.Name, "/")
+	namesake, namesakeErr := r.client.Repo(ctx, bot+"/"+name)
+	if (namesakeErr == nil && namesake.parentID == r.ID) || (namesakeErr != nil && !IsGone(namesakeErr)) {
+		return namesake, namesakeErr
+	}
+	type forks struct {
+		Nodes []struct{ NameWithOwner string }
+	}
+	data, err := graphQL[struct{ Repository struct{ Forks forks } }](ctx, r.client, forksQuery, variables{Owner: owner, Name: name})
+	if err != nil {
+		return nil, err
+	}
+	if found := data.Repository.Forks.Nodes; len(found) > 0 {
+		return r.client.Repo(ctx, found[0].NameWithOwner)
+	}
+	return namesake, namesakeErr
 }
 
 // Inspect reads all that decides whether a fork of r is safe to push to. What
@@ -38,7 +57,7 @@ func (r *Repo) Inspect(ctx context.Context, fork *Repo) (request.Fork, error) {
 		remedy, err := unsafe()
 		s := request.Setting{What: what, Unsafe: remedy}
 		refusal, refused := errors.AsType[*Error](err)
-		if errors.Is(err, errNotStated) || (refused && refusal.RetryAt.IsZero() && (refusal.Lasting() || refusal.Status == http.StatusForbidden)) {
+		if errors.Is(err, errNotStated) || (refused && !refusal.Throttled() && (refusal.Lasting() || refusal.Status == http.StatusForbidden)) {
 			s.Unreadable, err = err.Error(), nil
 		}
 		found.Settings, failures = append(found.Settings, s), append(failures, err)
@@ -88,6 +107,9 @@ func (c *Client) bypassable(ctx context.Context, name string) (_ string, unread 
 		Bypass              string      `json:"current_user_can_bypass"`
 	}
 	all, _, err := list[ruleset](ctx, c, call{method: http.MethodGet, path: "repos/" + name + "/rulesets?targets=push&includes_parents=true&per_page=100"})
+	if Status(err) == http.StatusForbidden && strings.Contains(err.Error(), "Upgrade to GitHub") {
+		return "", nil // the repository's plan has no rulesets
+	}
 	for _, listed := range all {
 		if listed.Enforcement != "active" || (listed.Target != "push" && listed.Target != "") {
 			continue
@@ -118,19 +140,19 @@ func (r *Repo) Workflows(ctx context.Context, ref string) (files []string, err e
 }
 
 // MakeFork forks r as the bot, unless it has done so, and turns the fork's Actions off.
-func (r *Repo) MakeFork(ctx context.Context) (string, error) {
+func (r *Repo) MakeFork(ctx context.Context) error {
 	fork, _, err := send[*github.Repository](ctx, r.client, call{method: http.MethodPost, path: r.path("forks"), body: struct{}{}})
 	if err != nil || !request.IsRepositoryName(fork.GetFullName()) {
-		return "", errors.Join(err, errors.New("GitHub named no fork"))
+		return cmp.Or(err, errors.New("GitHub named no fork"))
 	}
 	off := call{method: http.MethodPut, path: "repos/" + fork.GetFullName() + "/actions/permissions", body: github.ActionsPermissionsRepository{Enabled: new(false)}}
 	for tries := 1; ; tries++ { // a fork takes a moment to appear
 		if _, _, err = send[struct{}](ctx, r.client, off); !IsGone(err) || tries == 15 {
-			return fork.GetFullName(), err
+			return err
 		}
 		select {
 		case <-ctx.Done():
-			return "", ctx.Err()
+			return ctx.Err()
 		case <-time.After(2 * time.Second):
 		}
 	}

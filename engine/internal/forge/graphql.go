@@ -3,13 +3,17 @@ package forge
 import (
 	"context"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/request"
 )
 
 const (
-	textQuery = `query($ids:[ID!]!){nodes(ids:$ids){__typename ... on Comment{body lastEditedAt author{login ... on User{databaseId}}}}}`
+	// textFields are those of a [textNode].
+	textFields = `body lastEditedAt author{__typename login ... on User{databaseId} ... on Bot{databaseId}}`
+
+	textQuery = `query($ids:[ID!]!){nodes(ids:$ids){__typename ... on Comment{` + textFields + `}}}`
 	editQuery = `query($ids:[ID!]!){nodes(ids:$ids){... on Issue{lastEditedAt timelineItems(itemTypes:[RENAMED_TITLE_EVENT],last:1){nodes{... on RenamedTitleEvent{createdAt}}}}` +
 		` ... on PullRequest{lastEditedAt timelineItems(itemTypes:[RENAMED_TITLE_EVENT],last:1){nodes{... on RenamedTitleEvent{createdAt}}}}}}`
 	eyesQuery = `mutation($id:ID!){addReaction(input:{subjectId:$id,content:EYES}){reaction{content}}}`
@@ -19,6 +23,8 @@ type variables struct {
 	ID    string   `json:"id,omitempty"`
 	IDs   []string `json:"ids,omitempty"`
 	After string   `json:"after,omitempty"`
+	Owner string   `json:"owner,omitempty"`
+	Name  string   `json:"name,omitempty"`
 }
 
 // graphQL runs an operation. GitHub reports its failures with status 200; a
@@ -32,19 +38,22 @@ func graphQL[T any](ctx context.Context, c *Client, query string, with variables
 		Data   T
 		Errors []struct{ Type, Message string }
 	}
-	// The relative path is right for github.com and for Enterprise Server.
-	answer, _, err := send[result](ctx, c, call{method: http.MethodPost, path: "../graphql", body: operation{query, with}})
+	answer, header, err := send[result](ctx, c, call{method: http.MethodPost, path: graphQLPath, body: operation{query, with}})
 	if err != nil || len(answer.Errors) == 0 {
 		return answer.Data, err
 	}
 	failure := &Error{Request: "GraphQL", Message: answer.Errors[0].Message}
-	switch answer.Errors[0].Type {
-	case "NOT_FOUND":
+	switch now := time.Now(); {
+	case answer.Errors[0].Type == "NOT_FOUND":
 		failure.Status = http.StatusNotFound
-	case "RATE_LIMITED", "RATE_LIMIT":
-		failure.RetryAt, failure.guessed = time.Now().Add(time.Minute), true
-		c.pace.refused(failure, time.Now())
+	case strings.HasPrefix(answer.Errors[0].Type, "RATE_LIMIT") && header.Get("X-RateLimit-Remaining") == "0":
+		failure.throttle(graphql, untilReset(header, now), now)
+	case strings.HasPrefix(answer.Errors[0].Type, "RATE_LIMIT"):
+		failure.throttle(graphql, retryAfter(header), now)
+	case tooFast.MatchString(failure.Message):
+		failure.throttle(writes, retryAfter(header), now)
 	}
+	c.pace.refused(failure, time.Now())
 	return answer.Data, failure.fault()
 }
 
@@ -52,6 +61,7 @@ type textNode struct {
 	Body         *string
 	LastEditedAt *time.Time
 	Author       struct {
+		Kind       string `json:"__typename"`
 		Login      string
 		DatabaseID int64
 	}

@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"path"
@@ -21,6 +22,7 @@ type Post struct {
 	Author request.Account
 	Body   string
 	Draft  bool // a pending review, which only its author sees
+	ByApp  bool // it is set for the posts of a [Discussion]
 	Thread int
 	// Insider says that GitHub calls the author an owner, member or collaborator.
 	// That is only a hint: a private member of an organisation is shown as none.
@@ -53,7 +55,20 @@ func comment(c *github.IssueComment) Post {
 
 func lineComment(c *github.PullRequestComment) Post {
 	source := request.Source{Kind: request.LineComment, ID: c.GetID(), NodeID: c.GetNodeID(), URL: c.GetHTMLURL(), At: c.GetCreatedAt().Time}
+	source.Anchor = lines{c.GetStartLine(), c.GetLine(), c.GetOriginalStartLine(), c.GetOriginalLine()}.anchor(c.GetPath(), c.GetSide())
+	source.Anchor.ReplyTo = c.GetInReplyTo()
 	return newPost(source, number(c.GetPullRequestURL()), c.GetUser(), c.GetAuthorAssociation(), c.GetBody())
+}
+
+// lines are those of a line comment: in the current diff, if it is still there, and in the one that it was written on.
+type lines struct{ StartLine, Line, OriginalStartLine, OriginalLine int }
+
+func (l lines) anchor(path, side string) request.Anchor {
+	a := request.Anchor{Path: path, First: cmp.Or(l.StartLine, l.Line), Last: l.Line, Removed: side == "LEFT"}
+	if l.Line == 0 && l.OriginalLine != 0 {
+		a.First, a.Last, a.Outdated = cmp.Or(l.OriginalStartLine, l.OriginalLine), l.OriginalLine, true
+	}
+	return a
 }
 
 // Posts returns a thread and the texts that appeared in it at or after since,
@@ -75,9 +90,9 @@ func (r *Repo) Posts(ctx context.Context, number int, since time.Time) (request.
 	}
 	posts, err := r.Replies(ctx, thread, since)
 	if err == nil && thread.Kind == request.PullRequest {
-		var lines []Post
-		lines, err = r.lineComments(ctx, number, since, posts)
-		posts = append(posts, lines...)
+		var onLines []Post
+		onLines, err = r.lineComments(ctx, number, since, posts)
+		posts = append(posts, onLines...)
 	}
 	posts = slices.Insert(posts, 0, description(issue))
 	posts = slices.DeleteFunc(posts, func(p Post) bool { return p.Draft || p.At.Before(since) })

@@ -2,6 +2,7 @@ package forge
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/google/go-github/v66/github"
@@ -28,6 +29,9 @@ func (r *Repo) React(ctx context.Context, thread int, source request.Source) err
 	return err
 }
 
+// MaxPostLength is the most characters that GitHub takes in one post.
+const MaxPostLength = 65_536
+
 // Comment posts a comment and returns its URL.
 func (r *Repo) Comment(ctx context.Context, thread int, body string) (string, error) {
 	return r.create(ctx, call{path: r.path("issues/%d/comments", thread), body: github.IssueComment{Body: &body}})
@@ -43,7 +47,32 @@ type LineNote struct {
 
 // Review posts a review of one commit and returns its URL. It can only comment.
 func (r *Repo) Review(ctx context.Context, pull int, commit, body string, notes []LineNote) (string, error) {
-	review := github.PullRequestReviewRequest{CommitID: &commit, Body: &body, Event: new("COMMENT")}
+	review := newReview(commit, notes)
+	review.Body, review.Event = &body, new("COMMENT")
+	url, err := r.create(ctx, call{path: r.path("pulls/%d/reviews", pull), body: review})
+	if err == nil {
+		r.client.pace.charge(len(notes))
+	}
+	return url, err
+}
+
+// Takes reports whether GitHub would take a review with some line comments. It
+// finds out with a pending review, which only the bot can see, and deletes that.
+func (r *Repo) Takes(ctx context.Context, pull int, commit string, notes []LineNote) (bool, error) {
+	if err := r.client.AwaitWrite(ctx); err != nil {
+		return false, err
+	}
+	draft, _, err := send[github.PullRequestReview](ctx, r.client, call{method: http.MethodPost, path: r.path("pulls/%d/reviews", pull), body: newReview(commit, notes)})
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Invalid() {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, r.DiscardDraft(ctx, pull, draft.GetID())
+}
+
+func newReview(commit string, notes []LineNote) github.PullRequestReviewRequest {
+	review := github.PullRequestReviewRequest{CommitID: &commit}
 	for _, note := range notes {
 		comment := &github.DraftReviewComment{Path: &note.Path, Body: &note.Body, Line: &note.Last, Side: new("RIGHT")}
 		if note.Removed {
@@ -54,7 +83,7 @@ func (r *Repo) Review(ctx context.Context, pull int, commit, body string, notes 
 		}
 		review.Comments = append(review.Comments, comment)
 	}
-	return r.create(ctx, call{path: r.path("pulls/%d/reviews", pull), body: review})
+	return review
 }
 
 func (r *Repo) create(ctx context.Context, what call) (string, error) {

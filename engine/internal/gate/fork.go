@@ -7,27 +7,14 @@ import (
 
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/job"
-	"github.com/minion-appliance/minion/engine/internal/request"
 )
 
-// ClearToEdit returns the fork to push to, or a final fault if an edit may not
-// be made for a request now. It is asked before the model runs and before the push.
-func (g *Gate) ClearToEdit(ctx context.Context, repo *forge.Repo, r request.Request) (*forge.Repo, error) {
-	edited, err := g.Hub.LastEdit(ctx, r.Thread)
-	if err != nil {
-		return nil, err
-	}
-	if !edited.Before(r.Source.At) {
-		return nil, job.Fail(job.ThreadEdited, "the thread was edited at %s", edited)
-	}
-	return g.SafeFork(ctx, repo, r.Thread.Head)
-}
-
 // SafeFork returns the bot's fork, if a change on top of a commit may be pushed there.
+// It is asked before the model runs and before the push.
 func (g *Gate) SafeFork(ctx context.Context, repo *forge.Repo, commit string) (*forge.Repo, error) {
 	fork, err := repo.ForkOf(ctx, g.Bot.Login)
 	if forge.IsGone(err) {
-		return nil, job.Fail(job.UnsafeFork, "%s has no fork of %s; fork it as the bot, under the same name, and turn the fork's Actions off", g.Bot.Login, repo.Name)
+		return nil, job.Fail(job.UnsafeFork, "%s has no fork of %s; fork it as the bot, and turn the fork's Actions off", g.Bot.Login, repo.Name)
 	} else if err != nil {
 		return nil, err
 	}
@@ -37,8 +24,8 @@ func (g *Gate) SafeFork(ctx context.Context, repo *forge.Repo, commit string) (*
 	}
 	listed, _ := g.Roster.Repository(repo.ID)
 	objection := found.Objection(repo.Repository, g.Bot.ID, listed.AssumeForkSafe)
-	if objection == "" && !slices.Contains(g.Bot.Scopes, "workflow") {
-		if objection, err = missingWorkflow(ctx, repo, fork, commit); err != nil {
+	if objection == "" {
+		if objection, err = g.missingWorkflow(ctx, repo, fork, commit); err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +37,11 @@ func (g *Gate) SafeFork(ctx context.Context, repo *forge.Repo, commit string) (*
 
 // missingWorkflow finds a push that is bound to fail: GitHub takes a workflow
 // file that is new to the fork only from a token with the scope for that.
-func missingWorkflow(ctx context.Context, repo, fork *forge.Repo, commit string) (string, error) {
+func (g *Gate) missingWorkflow(ctx context.Context, repo, fork *forge.Repo, commit string) (string, error) {
+	bot, err := g.Hub.Self(ctx) // the token may have been given the scope since the start
+	if err != nil || slices.Contains(bot.Scopes, "workflow") {
+		return "", err
+	}
 	needed, err := repo.Workflows(ctx, commit)
 	if err != nil || len(needed) == 0 {
 		return "", err
@@ -59,5 +50,5 @@ func missingWorkflow(ctx context.Context, repo, fork *forge.Repo, commit string)
 	if err != nil || !slices.ContainsFunc(needed, func(file string) bool { return !slices.Contains(present, file) }) {
 		return "", err
 	}
-	return fmt.Sprintf("%s lacks the workflow files of %s, so GitHub would refuse the push; sync the fork, or give the token the scope workflow", fork.Name, repo.Name), nil
+	return fmt.Sprintf("%s lacks the workflow files of %s, so GitHub would refuse the push; give the token the scope workflow", fork.Name, repo.Name), nil
 }

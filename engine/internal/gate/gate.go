@@ -26,8 +26,18 @@ type Verdict struct {
 	Permission request.Permission
 }
 
-// Vet checks a source in a repository that has just been looked up.
+// Vet checks a new source in a repository that has just been looked up. Anyone
+// who can write may edit other people's comments, so an edited one proves nothing.
 func (g *Gate) Vet(ctx context.Context, repo *forge.Repo, rule request.Rule, r request.Request) (Verdict, error) {
+	verdict, err := g.authorize(ctx, repo, rule, r)
+	if verdict.Text.Edited {
+		return Verdict{Denied: request.SourceEdited}, err
+	}
+	return verdict, err
+}
+
+// authorize checks the repository, and that the source's author may ask for the command.
+func (g *Gate) authorize(ctx context.Context, repo *forge.Repo, rule request.Rule, r request.Request) (Verdict, error) {
 	if denied := rule.Covers(repo.Repository); denied != "" {
 		return Verdict{Denied: denied}, nil
 	}
@@ -71,11 +81,15 @@ func (g *Gate) Recheck(ctx context.Context, r request.Request) (*forge.Repo, err
 	} else if err != nil {
 		return nil, err
 	}
-	verdict, err := g.Vet(ctx, repo, listed.Rule, r)
-	if err == nil && verdict.Denied != "" {
-		err = ineligible(verdict.Denied)
+	switch verdict, err := g.authorize(ctx, repo, listed.Rule, r); {
+	case err != nil:
+		return nil, err
+	case verdict.Denied != "":
+		return nil, ineligible(verdict.Denied)
+	case !verdict.Text.Upholds(r.Command, g.Bot.Login): // the job works from the text that was frozen
+		return nil, ineligible(request.Withdrawn)
 	}
-	return repo, err
+	return repo, nil
 }
 
 func ineligible(denied request.Denial) error { return job.Fail(job.Ineligible, "%s", denied) }

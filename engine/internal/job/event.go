@@ -35,8 +35,11 @@ type (
 		// Admission is nil for a request that was refused before any policy was asked.
 		Admission *Admission `json:"admission,omitempty"`
 	}
-	// Acknowledged says that the source has its 👀.
-	Acknowledged struct{}
+	// Acknowledged says that the source has no answer yet, and has been given its 👀 if GitHub allowed that.
+	Acknowledged struct {
+		// Failure says why there is no reaction.
+		Failure string `json:"failure,omitempty"`
+	}
 	// Started says that the job has an executor.
 	Started struct {
 		Executor string `json:"executor,omitempty"` // empty for this host
@@ -52,6 +55,9 @@ type (
 	// Recovered says that a new process has taken the job over. Whatever ran
 	// has gone, and the operator may have mended a fault, so no wait of our own remains.
 	Recovered struct{}
+	// Retried says that a new process begins its first step for the job. If no
+	// other fact follows, that step may be what has killed the process.
+	Retried struct{}
 
 	// CallOpened is the intent to pay for a call.
 	CallOpened struct {
@@ -72,7 +78,9 @@ type (
 	}
 
 	// WriteIssued is the intent to post. This fact and the next three are about [Job.Write].
-	WriteIssued struct{}
+	WriteIssued struct {
+		HasFallback bool `json:"has_fallback,omitempty"` // see [Write]
+	}
 	// WriteRejected says that GitHub certainly did not take the post; or, if
 	// Invalid, that it answered 422.
 	WriteRejected struct {
@@ -98,6 +106,8 @@ type (
 		// Note is added to the fixed reply. Detail is for the operator alone.
 		Note   string `json:"note,omitempty"`
 		Detail string `json:"detail,omitempty"`
+		// Excerpt is untrusted text that shows the cause, such as the output of a check.
+		Excerpt string `json:"excerpt,omitempty"`
 		// Unverified says that the job's sandbox was not seen to end.
 		Unverified bool `json:"unverified,omitempty"`
 	}
@@ -109,7 +119,7 @@ var kinds = map[string]Fact{
 	"call_opened": CallOpened{}, "metered": Metered{}, "call_closed": CallClosed{}, "result_saved": ResultSaved{},
 	"write_issued": WriteIssued{}, "write_rejected": WriteRejected{}, "write_landed": WriteLanded{}, "write_missing": WriteMissing{},
 	"reply_waived": ReplyWaived{}, "stop_requested": StopRequested{}, "ended": Ended{}, "judged": Judged{}, "approved": Approved{},
-	"restored": Restored{}, "reissued": Reissued{}, "looked_up": LookedUp{}, "task_saved": TaskSaved{},
+	"restored": Restored{}, "reissued": Reissued{}, "looked_up": LookedUp{}, "task_saved": TaskSaved{}, "retried": Retried{},
 }
 
 // Kind is the name of the event's fact.
@@ -210,7 +220,14 @@ func (f Ended) String() string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
-func (Acknowledged) String() string    { return "reacted with 👀" }
+func (f Acknowledged) String() string {
+	if f.Failure != "" {
+		return "going on without a reaction: " + f.Failure
+	}
+	return "reacted with 👀"
+}
+
+func (Retried) String() string         { return "trying again" }
 func (Recovered) String() string       { return "taken over after a restart" }
 func (WriteIssued) String() string     { return "posting" }
 func (f WriteRejected) String() string { return "GitHub rejected the post: " + f.Cause }

@@ -19,6 +19,8 @@ const (
 	ProviderDown FaultClass = "provider"
 	// Passing may or may not happen again, and uses an attempt.
 	Passing FaultClass = "passing"
+	// Crashed is a step during which the process has died more than once.
+	Crashed FaultClass = "crashed"
 	// Final ends the job.
 	Final FaultClass = "final"
 )
@@ -31,6 +33,8 @@ type Fault struct {
 	Reason Reason
 	// Note, if any, tells the requester more. It holds no internals.
 	Note string
+	// Excerpt, if any, is untrusted text that shows the cause.
+	Excerpt string
 	// NotBefore is the earliest retry that the other side allows.
 	NotBefore time.Time
 	// Unverified says that a sandbox was not seen to end.
@@ -69,10 +73,10 @@ func (j Job) After(err error, now time.Time) Fact {
 	}
 	cause := text.Line(err.Error(), 2000)
 	deferred := Deferred{Class: f.Class, Cause: cause, Imposed: f.NotBefore.After(now), Until: later(f.NotBefore, now.Add(backoff(f.Class, j.Setbacks)))}
-	ended := Ended{Reason: f.Reason, Note: f.Note, Detail: cause, Unverified: f.Unverified}
+	ended := Ended{Reason: f.Reason, Note: f.Note, Detail: cause, Excerpt: f.Excerpt, Unverified: f.Unverified}
 	if ended.Reason == "" {
 		ended.Reason = Internal
-		if !j.Deadline.IsZero() && !now.Before(j.Deadline) {
+		if j.Result == nil && !j.Deadline.IsZero() && !now.Before(j.Deadline) {
 			ended.Reason = OutOfTime
 		}
 	}
@@ -82,7 +86,7 @@ func (j Job) After(err error, now time.Time) Fact {
 	retriable := f.Class == Outage || f.Class == ProviderDown || f.Class == Passing
 
 	switch w := j.Write(); {
-	case w.unresolved() && !j.triedEnough(w.IssuedAt, now):
+	case w.unresolved() && !j.triedEnough(w.IssuedAt.Add(maxWriteWait), now):
 		deferred.Class = Outage
 		return deferred
 	case j.Outcome != nil && retriable && !w.unresolved():
@@ -99,6 +103,25 @@ func (j Job) After(err error, now time.Time) Fact {
 		return Ended{Reason: OutOfAttempts, Detail: cause}
 	}
 	return deferred
+}
+
+// A step that has been retried this often without returning is first put off, and then given up.
+const suspectRetries, maxRetries = 2, 8
+
+// AfterRestart says what a new process does with an open job, or is nil if there is nothing to do.
+func (j Job) AfterRestart(now time.Time) Fact {
+	suspect := j.Retries >= suspectRetries && j.Waiting == nil && !j.Write().unresolved()
+	switch {
+	case suspect && j.Retries >= maxRetries:
+		return j.After(Fail(Internal, "minion died %d times in a row during a step of this job", j.Retries), now)
+	case suspect:
+		// The job's ID staggers the waits, so that a job which only ran beside the fatal one gets to run alone.
+		wait := time.Minute<<(j.Retries-suspectRetries) + time.Duration(j.ID%60)*time.Second
+		return Deferred{Class: Crashed, Cause: "minion keeps dying during a step of this job", Until: now.Add(wait), Imposed: true}
+	case j.Running, j.Waiting != nil && !j.Waiting.Imposed:
+		return Recovered{}
+	}
+	return nil
 }
 
 // RetryInPlace says whether and when to repeat a call that certainly cost

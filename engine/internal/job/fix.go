@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/minion-appliance/minion/internal/text"
 )
 
 // FixTerms are what is frozen for an action that edits.
@@ -16,6 +19,16 @@ type FixTerms struct {
 	MaxFiles       int      `json:"max_files"`
 	MaxBytes       int      `json:"max_bytes"`
 	AllowWorkflows bool     `json:"allow_workflows"`
+}
+
+// MaxFileBytes bounds the whole of the files that a fix touches, all of which are stored. MaxBytes counts only the lines that it adds.
+func (t FixTerms) MaxFileBytes() int { return max(16<<20, t.MaxBytes) }
+
+// Edits are what a model has left in its checkout. They have not been validated.
+type Edits struct {
+	Files []File
+	// Ignored are some of the new text files that Git ignores.
+	Ignored []string
 }
 
 // A Check is a command that a candidate must pass.
@@ -32,6 +45,9 @@ type CheckResult struct {
 	Failure string `json:"failure,omitempty"` // empty if it passed
 	Output  string `json:"output"`            // the end of it
 }
+
+// Excerpt is as much of the output as a person is shown.
+func (c CheckResult) Excerpt() string { return text.Ends(strings.TrimSpace(c.Output), 3000) }
 
 // A Patch is a commit as data. The same one always gives the same commit.
 type Patch struct {

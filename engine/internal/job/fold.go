@@ -22,6 +22,11 @@ func (j Job) Apply(e Event) (Job, error) {
 	if err := e.Fact.apply(&next, e.At); err != nil {
 		return j, fmt.Errorf("%s: %w", e.Kind(), err)
 	}
+	switch e.Fact.(type) {
+	case Retried, Recovered, Started, Deferred: // none shows that a step has come to its end
+	default:
+		next.Retries = 0
+	}
 	next.Events++
 	return next, nil
 }
@@ -46,9 +51,14 @@ func require(conditions ...bool) error {
 	return nil
 }
 
-// live reports whether the job may still cause a call or post its result.
+// cleared reports whether nothing forbids the job to go on.
+func (j *Job) cleared() bool {
+	return j.Outcome == nil && j.Stop == "" && j.Hold == nil && j.Refusal == nil
+}
+
+// live reports whether the job may still cause a call.
 func (j *Job) live(at time.Time) bool {
-	return j.Outcome == nil && j.Stop == "" && j.Hold == nil && j.Refusal == nil && (j.Deadline.IsZero() || at.Before(j.Deadline))
+	return j.cleared() && (j.Deadline.IsZero() || at.Before(j.Deadline))
 }
 
 func (j *Job) progressed() { j.Setbacks, j.Waiting = 0, nil }
@@ -79,7 +89,8 @@ func (j *Job) end(outcome Ended, at time.Time) {
 
 func (f Accepted) apply(j *Job, at time.Time) error {
 	j.Spec, j.AcceptedAt, j.QueuedAt = f.Spec, at, at
-	if j.Acknowledged = j.Local != nil; j.Delivery != nil {
+	j.Acknowledged = j.Local != nil
+	if j.Delivery != nil {
 		j.Delivered = j.Delivery.Done
 	}
 	if f.Admission != nil {
@@ -113,6 +124,15 @@ func (f Deferred) apply(j *Job, at time.Time) error {
 	if f.Class == Passing {
 		j.Attempts++
 	}
+	if f.Class != Crashed { // the step has returned
+		j.Retries = 0
+	}
+	return nil
+}
+
+func (Retried) apply(j *Job, _ time.Time) error {
+	j.Retries++
+	j.Waiting = nil
 	return nil
 }
 
@@ -145,18 +165,18 @@ func (f CallClosed) apply(j *Job, at time.Time) error {
 	return require(!f.Unpaid || call.Usage.Total() == 0)
 }
 
-func (f ResultSaved) apply(j *Job, _ time.Time) error {
-	// A result that comes after a stop or the deadline is kept, though never posted.
+func (f ResultSaved) apply(j *Job, at time.Time) error {
+	// A result that comes after a stop is kept, though only an operator can have it posted.
 	err := require(j.Outcome == nil, j.Running, !j.callOpen())
-	j.Result, j.Running = &f.Result, false
+	j.Result, j.ReadyAt, j.Running = &f.Result, at, false
 	j.progressed()
 	return err
 }
 
-func (WriteIssued) apply(j *Job, at time.Time) error {
+func (f WriteIssued) apply(j *Job, at time.Time) error {
 	w := j.write()
-	err := require(w.State == Unsent, j.Outcome != nil || (j.live(at) && j.Judged))
-	w.State, w.IssuedAt, j.Waiting = InDoubt, at, nil
+	err := require(w.State == Unsent, j.Outcome != nil || (j.cleared() && j.Judged))
+	w.State, w.IssuedAt, w.HasFallback, j.Waiting = InDoubt, at, f.HasFallback, nil
 	return err
 }
 
@@ -193,10 +213,11 @@ func (WriteMissing) apply(j *Job, at time.Time) error {
 	case j.Outcome != nil:
 	case was == InDoubt:
 		j.end(Ended{Reason: WriteUnknown, Detail: "the write may or may not have landed; look at the thread, and for a fix at the fork"}, at)
-	case w.Plain:
+	case w.Refusals > 0 && !w.HasFallback:
 		j.end(Ended{Reason: WriteRefused}, at)
 	default:
-		w.State, w.Plain = Unsent, true
+		w.State = Unsent
+		w.Refusals++
 	}
 	return err
 }

@@ -94,7 +94,7 @@ type Job struct {
 	QueuedAt   time.Time // its acceptance, or its approval
 
 	Acknowledged bool
-	Deadline     time.Time // zero until the job first gets an executor
+	Deadline     time.Time // for its work; zero until the job first gets an executor
 	Running      bool      // it has an executor
 	Executor     string    // the last worker that it had
 	Calls        []Call
@@ -102,6 +102,8 @@ type Job struct {
 	LookedUp     int         // uses of the tools that read GitHub
 	Delivered    []Delivered // the tasks that are finished, by this job or before it
 	Result       *Result
+	ReadyAt      time.Time // when the result was saved, or last cleared by an operator
+	Reissued     bool      // an operator has opened it again, to publish the result
 	Push         Write
 	Publication  Write
 	Stop         StopState
@@ -115,6 +117,8 @@ type Job struct {
 	Setbacks int       // deferrals since the last progress; they lengthen the wait
 	Waiting  *Deferred // the current deferral, if any
 	Outage   bool      // its provider turned it away, and has not served it since
+	// Retries counts the restarts in a row after which a step of the job began and never returned.
+	Retries int
 
 	DeferredAt time.Time // when it was last deferred
 
@@ -146,10 +150,11 @@ const (
 type Write struct {
 	State    WriteState
 	IssuedAt time.Time
-	// Plain says that GitHub found the post invalid once. The one further
-	// write then has everything in its body.
-	Plain bool
-	URL   string
+	// Refusals counts the times that GitHub found the post invalid. Each one makes the next post simpler.
+	Refusals int
+	// HasFallback says that the issued post has a simpler form, should GitHub find it invalid.
+	HasFallback bool
+	URL         string
 }
 
 // A WriteState says how far a write has come.

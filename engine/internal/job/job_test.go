@@ -71,7 +71,9 @@ func TestWhatWouldPayOrPostTwiceIsFenced(t *testing.T) {
 		"a call after a stop":                       {then(started, StopRequested{}), CallOpened{}, 0},
 		"a call after the deadline":                 {started, CallOpened{}, time.Hour},
 		"a write after a stop":                      {then(saved, StopRequested{}), WriteIssued{}, 0},
-		"a write after the deadline":                {saved, WriteIssued{}, time.Hour},
+		"reissuing a blocked result":                {then(paid, ResultSaved{}, judged(abi.Block), Ended{Reason: Blocked}, ReplyWaived{}), Reissued{}, 0},
+		"reissuing beside a reply that is due":      {then(saved, Ended{Reason: WriteRefused}), Reissued{}, 0},
+		"reissuing a published result":              {then(issued, WriteLanded{}), Reissued{}, 0},
 		"a write with no result":                    {paid, WriteIssued{}, 0},
 		"work on a held request":                    {admitted(abi.Hold, abi.Allow), Started{}, 0},
 		"approval of a blocked request":             {admitted(abi.Hold, abi.Block), Approved{}, 0},
@@ -156,6 +158,10 @@ func TestNext(t *testing.T) {
 		"interrupted in a call":          {calling, 0, Record, "call_lost"},
 		"interrupted after a call":       {paid, 0, Record, "call_lost"},
 		"saved":                          {saved, 0, Post, ""},
+		"saved, after a long absence":    {saved, 2 * MaxPublishWait, Post, ""},
+		"saved, and refused for days":    {then(saved, slices.Repeat([]Fact{waiting}, minWriteTries)...), 72 * time.Hour, Post, ""},
+		"saved, and refused for a week":  {then(saved, slices.Repeat([]Fact{waiting}, minWriteTries)...), MaxPublishWait, Record, "publish_timeout"},
+		"stopped, and reissued":          {then(saved, StopRequested{}, Ended{Reason: StoppedByPerson}, ReplyWaived{}, Reissued{}), 0, Post, ""},
 		"held for days":                  {admitted(abi.Hold), 6 * 24 * time.Hour, Wait, ""},
 		"held for a week":                {admitted(abi.Hold), MaxHold, Record, "hold_timeout"},
 		"held and stopped":               {then(admitted(abi.Hold), StopRequested{}), 0, Record, "stopped"},
@@ -188,7 +194,7 @@ func TestClocksPauseDuringAHold(t *testing.T) {
 	later := epoch.Add(72 * time.Hour)
 	for want, history := range map[Step][]Fact{
 		{Move: Work, Until: later.Add(MaxQueueWait)}: admitted(abi.Hold),
-		{Move: Post, Until: later.Add(time.Hour)}:    then(paid, ResultSaved{}, judged(abi.Hold)),
+		{Move: Post}: then(paid, ResultSaved{}, judged(abi.Hold)),
 	} {
 		j, err := after(t, history).Apply(Event{later, Approved{}})
 		expect.NoError(t, err)

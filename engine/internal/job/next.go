@@ -7,9 +7,11 @@ const (
 	MaxAttempts = 3
 	// MaxQueueWait is how long a job may wait for its first executor.
 	MaxQueueWait = 24 * time.Hour
+	// MaxPublishWait is how long a saved result is offered to GitHub.
+	MaxPublishWait = 7 * 24 * time.Hour
 	// maxWriteWait is how long a fixed reply, or a look for a post, is retried.
 	maxWriteWait = 24 * time.Hour
-	// minWriteTries keeps a day in which minion was not running from counting as a day of tries.
+	// minWriteTries keeps the time in which minion was not running from counting as a time of tries.
 	minWriteTries = 20
 )
 
@@ -46,7 +48,7 @@ func (j Job) Next(now time.Time) Step {
 		// Nothing else can be decided until it is known whether the post is there.
 		return j.when(now, Look, time.Time{})
 	case j.Outcome != nil:
-		if j.triedEnough(j.EndedAt, now) {
+		if j.triedEnough(j.EndedAt.Add(maxWriteWait), now) {
 			return record(ReplyWaived{"GitHub did not take it for a day"})
 		}
 		return j.when(now, Post, time.Time{})
@@ -56,14 +58,9 @@ func (j Job) Next(now time.Time) Step {
 		return record(Ended{Reason: CallLost, Detail: "minion was interrupted during a call"})
 	}
 
-	limit, expiry := j.Deadline, OutOfTime
-	if j.Hold != nil {
-		limit, expiry = j.Hold.Since.Add(MaxHold), HeldTooLong
-	} else if limit.IsZero() {
-		limit, expiry = j.QueuedAt.Add(MaxQueueWait), WaitedTooLong
-	}
+	limit, expiry := j.limit(now)
 	switch {
-	case !now.Before(limit):
+	case !limit.IsZero() && !now.Before(limit):
 		ended := Ended{Reason: expiry}
 		if j.Waiting != nil {
 			ended.Detail = j.Waiting.Cause
@@ -83,8 +80,24 @@ func (j Job) Next(now time.Time) Step {
 	return j.when(now, Work, limit)
 }
 
-func (j Job) triedEnough(since, now time.Time) bool {
-	return now.Sub(since) >= maxWriteWait && j.Setbacks >= minWriteTries
+// limit returns when an open job expires, and the reason that it then gets. The time is zero if none is set yet.
+func (j Job) limit(now time.Time) (time.Time, Reason) {
+	switch publishBy := j.ReadyAt.Add(MaxPublishWait); {
+	case j.Hold != nil:
+		return j.Hold.Since.Add(MaxHold), HeldTooLong
+	case j.Result != nil && j.triedEnough(publishBy, now):
+		return publishBy, NotPublished
+	case j.Result != nil:
+		return time.Time{}, NotPublished
+	case j.Deadline.IsZero():
+		return j.QueuedAt.Add(MaxQueueWait), WaitedTooLong
+	}
+	return j.Deadline, OutOfTime
+}
+
+// triedEnough reports whether a write may be given up.
+func (j Job) triedEnough(deadline, now time.Time) bool {
+	return !now.Before(deadline) && j.Setbacks >= minWriteTries
 }
 
 // when is move if the job's wait is over. Until is then the time by which Next

@@ -2,6 +2,8 @@ package job
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"time"
 )
 
@@ -11,8 +13,8 @@ type (
 	Restored struct {
 		BackedUpAt time.Time `json:"backed_up_at"`
 	}
-	// Reissued is an operator's word that an unconfirmed write did not land,
-	// and may be sent once more. No other fact can follow a job's outcome.
+	// Reissued is an operator's word that a job's saved result is not on GitHub,
+	// and is to be sent. No other fact can follow a job's outcome.
 	Reissued struct{ Person }
 )
 
@@ -47,10 +49,31 @@ func (f Restored) apply(j *Job, at time.Time) error {
 }
 
 func (Reissued) apply(j *Job, at time.Time) error {
-	if j.State() != Unconfirmed || j.Result == nil {
+	if !j.CanReissue() {
 		return ErrFenced
 	}
-	j.Outcome, j.EndedAt, j.Reply, j.Stop, j.Deadline = nil, time.Time{}, Write{}, "", at.Add(j.Limits.Runtime)
+	j.Outcome, j.EndedAt, j.Reply, j.Stop = nil, time.Time{}, Write{}, ""
+	j.Reissued, j.ReadyAt, j.Deadline = true, at, at.Add(j.Limits.Runtime)
 	j.write().State = Unsent
+	return nil
+}
+
+// CanReissue reports whether an operator can have the job's saved result published after all.
+func (j Job) CanReissue() bool { return j.WhyNotReissue() == nil }
+
+// WhyNotReissue says why not, or is nil.
+func (j Job) WhyNotReissue() error {
+	switch {
+	case j.Local != nil:
+		return errors.New("it is a local run")
+	case j.Outcome == nil, j.State() == Published:
+		return fmt.Errorf("it is %s", j.State())
+	case j.Result == nil:
+		return errors.New("it has no saved result; post a new command")
+	case j.Refusal != nil:
+		return errors.New("a policy has blocked its result")
+	case !j.Settled():
+		return errors.New("its reply is still being posted; try again once that is done")
+	}
 	return nil
 }

@@ -141,6 +141,9 @@ func (Approved) apply(j *Job, at time.Time) error {
 	} else {
 		j.Deadline = j.Deadline.Add(at.Sub(j.Hold.Since))
 	}
+	if j.Result != nil {
+		j.ReadyAt = at
+	}
 	j.Hold = nil
 	return err
 }

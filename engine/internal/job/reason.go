@@ -65,6 +65,8 @@ const (
 	OutOfAttempts    Reason = "attempts"
 	WriteRefused     Reason = "write_rejected"
 	WriteUnknown     Reason = "write_unconfirmed"
+	NotPublished     Reason = "publish_timeout"
+	NothingToReview  Reason = "nothing_to_review"
 	Internal         Reason = "internal"
 	NothingToAddress Reason = "nothing_to_address"
 	BadTaskList      Reason = "task_list"
@@ -117,7 +119,9 @@ var meanings = map[Reason]struct {
 	AnswerTooLarge:   {Failed, "The answer is too long to post. The bot's operator can read it."},
 	SecretInAnswer:   {Failed, "The answer contained a secret, so it was not posted."},
 	OutOfAttempts:    {Failed, "The job could not be started." + again},
-	WriteRefused:     {Failed, "GitHub rejected the answer. The bot's operator can read it."},
+	WriteRefused:     {Failed, "GitHub rejected the answer. The bot's operator can read it, and can try again."},
+	NotPublished:     {Expired, "GitHub did not take the answer for a week. The bot's operator can still publish it."},
+	NothingToReview:  {Refused, "There is nothing to review."},
 	NothingToAddress: {Refused, "No writer has an unresolved review thread here, no check has failed, and the command has no notes."},
 	BadTaskList:      {Refused, "The description needs a list of open tasks, each on a line such as `- [ ] Add a test`."},
 	UnderWay:         {Refused, "Another job is delivering this issue. Wait for its reply."},

@@ -2,25 +2,28 @@ package job
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 
+	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
-
-// MaxBodyBytes is the most that one post may hold. GitHub takes 64 KiB.
-const MaxBodyBytes = 58 << 10
 
 // A Result is a job's validated work. Its text is still the model's own;
 // publishing makes it inert.
 type Result struct {
-	Commit   string        `json:"commit"` // the one that was examined
-	Text     string        `json:"text"`
-	Findings []Finding     `json:"findings"`
-	Changes  []abi.Change  `json:"changes"`
-	Patch    *Patch        `json:"patch,omitempty"` // nil if nothing is to be pushed
-	Diff     string        `json:"diff,omitempty"`  // of Patch, for people to read; it may be cut short
-	Checks   []CheckResult `json:"checks,omitempty"`
-	Verdicts []abi.Verdict `json:"verdicts,omitempty"`
+	Commit   string       `json:"commit"` // the one that was examined
+	Text     string       `json:"text"`
+	Findings []Finding    `json:"findings"`
+	Changes  []abi.Change `json:"changes"`
+	Patch    *Patch       `json:"patch,omitempty"` // nil if nothing is to be pushed
+	Diff     string       `json:"diff,omitempty"`  // of Patch, for people to read; it may be cut short
+	// Ignored are files that the model left in the checkout, and that Patch lacks because Git ignores them.
+	Ignored []string `json:"ignored,omitempty"`
+	// TestChanges are the paths of Patch that could make a check pass which should fail.
+	TestChanges []string      `json:"test_changes,omitempty"`
+	Checks      []CheckResult `json:"checks,omitempty"`
+	Verdicts    []abi.Verdict `json:"verdicts,omitempty"`
 	// Caveats are the engine's own words, and are posted whatever else is.
 	Caveats []string `json:"caveats"`
 
@@ -53,6 +56,8 @@ type Finding struct {
 	Suggestion *string `json:"suggestion"`
 	// Anchored says that the diff shows all of Place, so a line comment can go there.
 	Anchored bool `json:"anchored"`
+	// ReviewURL is set for an earlier finding, and leads to the review that posted it.
+	ReviewURL string `json:"review_url,omitempty"`
 }
 
 // A Place is a range of lines in a file. Path is empty for the change as a
@@ -78,4 +83,14 @@ func (p Place) String() string {
 		place += " before the change"
 	}
 	return place
+}
+
+// WorstFirst orders findings by their severity.
+func WorstFirst(a, b Finding) int {
+	return slices.Index(Severities, a.Severity) - slices.Index(Severities, b.Severity)
+}
+
+// PlaceOf is where a line comment stands.
+func PlaceOf(a request.Anchor) Place {
+	return Place{Path: a.Path, First: a.First, Last: a.Last, Removed: a.Removed}
 }

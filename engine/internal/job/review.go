@@ -1,5 +1,7 @@
 package job
 
+import "slices"
+
 // ReviewTerms say which findings a repository wants posted. The zero value wants all.
 type ReviewTerms struct {
 	MinSeverity Severity `json:"min_severity,omitempty"`
@@ -13,15 +15,19 @@ type Earlier struct {
 	Fixed bool `json:"fixed"`
 }
 
-// Open lists the findings that have been posted, by this review or before it, and are not fixed.
-func (r Result) Open() (open []Finding) {
+// StillOpen lists the earlier findings that are not fixed, worst first.
+func (r Result) StillOpen() (open []Finding) {
 	for _, e := range r.Earlier {
 		if !e.Fixed {
 			open = append(open, e.Finding)
 		}
 	}
-	return append(open, r.Findings...)
+	slices.SortStableFunc(open, WorstFirst)
+	return open
 }
+
+// Open lists those, and then the review's own findings.
+func (r Result) Open() []Finding { return append(r.StillOpen(), r.Findings...) }
 
 // Evidence is what an address job is to deal with. All of its text is untrusted.
 type Evidence struct {
@@ -31,10 +37,12 @@ type Evidence struct {
 	Omitted int
 }
 
-// A ReviewThread is an unresolved discussion of some lines.
+// A ReviewThread is a discussion of some lines, or an open finding that has none.
 type ReviewThread struct {
 	URL, Text string
 	Place     Place
+	// Outdated says that Place is as in an earlier commit.
+	Outdated bool
 }
 
 // A FailedCheck is one of GitHub's, with the end of its log.

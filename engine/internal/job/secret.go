@@ -8,16 +8,17 @@ import (
 
 // Written joins all of a result that a model wrote.
 func (r Result) Written() string {
-	written := []string{r.Text, string(r.Output)}
+	written := append([]string{r.Text, string(r.Output)}, r.Ignored...)
 	for _, t := range r.Threads {
 		written = append(written, t.Note)
 	}
 	for _, f := range r.Findings {
-		if written = append(written, f.Title, f.Body); f.Suggestion != nil {
+		if written = append(written, f.Title, f.Body, f.Place.Path); f.Suggestion != nil {
 			written = append(written, *f.Suggestion)
 		}
 	}
 	for _, commit := range r.Patch.Commits() {
+		written = append(written, commit.Message)
 		for _, f := range commit.Files {
 			written = append(written, string(f.Path), string(f.Data))
 		}

@@ -70,7 +70,7 @@ func (j *Journal) read(id job.ID) (*openJob, error) {
 	return &open, errors.Join(errs[:]...)
 }
 
-// Reissue opens an unconfirmed job again, so that its result is posted.
+// Reissue opens a settled job again, so that its saved result is posted.
 func (j *Journal) Reissue(id job.ID, by job.Person) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -121,18 +121,37 @@ func (t *tools) thread(ctx context.Context, repo *forge.Repo, number int) (strin
 			heading = fmt.Sprintf("%s\n%s", thread.Title, quoted(posts[0]))
 		}
 	}
-	comments := slices.DeleteFunc(posts, func(p forge.Post) bool {
+	posts = slices.DeleteFunc(posts, func(p forge.Post) bool {
 		return p.Kind == request.IssueDescription || p.Kind == request.PullDescription
 	})
-	stood, err := t.Gate.Hub.AsAt(ctx, comments, asked)
-	var latest string
-	for _, p := range slices.Backward(stood) {
-		if len(heading)+len(latest)+len(quoted(p)) > maxResultBytes-100 {
-			return heading + "Earlier comments are left out.\n\n" + latest, err
+	stood, err := t.Gate.Hub.AsAt(ctx, posts, asked)
+	return heading + latest(stood, func(p forge.Post) string { return placed(p, posts) + quoted(p) }, maxResultBytes-len(heading)-100), err
+}
+
+// latest shows as many of the last posts as fit in room bytes.
+func latest(posts []forge.Post, show func(forge.Post) string, room int) (shown string) {
+	for _, p := range slices.Backward(posts) {
+		if len(shown)+len(show(p)) > room {
+			return "Earlier comments are left out.\n\n" + shown
 		}
-		latest = quoted(p) + latest
+		shown = show(p) + shown
 	}
-	return heading + latest, err
+	return shown
+}
+
+// placed says where a line comment stands, and whom among all posts it answers. It is empty for any other post.
+func placed(p forge.Post, all []forge.Post) string {
+	if p.Kind != request.LineComment {
+		return ""
+	}
+	where := fmt.Sprintf("At %q", job.PlaceOf(p.Anchor))
+	if p.Anchor.Outdated {
+		where += " of an earlier commit"
+	}
+	if i := slices.IndexFunc(all, func(first forge.Post) bool { return first.Kind == p.Kind && first.ID == p.Anchor.ReplyTo }); i >= 0 {
+		where += ", in reply to " + cmp.Or(all[i].Author.Login, "a deleted account")
+	}
+	return where + ": "
 }
 
 // quoted indents a post, so that it cannot pass for another author's.

@@ -36,7 +36,7 @@ func result(j job.Job) abi.Result {
 	}
 	for _, f := range r.Findings {
 		described.Findings = append(described.Findings, abi.Finding{
-			Severity: string(f.Severity), Title: f.Title, Body: f.Body, Path: f.Place.Path, Line: f.Place.Last, Inline: f.Anchored && !j.Publication.Plain,
+			Severity: string(f.Severity), Title: f.Title, Body: f.Body, Path: f.Place.Path, Line: f.Place.Last, Inline: f.Anchored,
 		})
 	}
 	return described

@@ -177,7 +177,7 @@ func TestHeartbeatsAreNoProgress(t *testing.T) {
 	p, j := s.puppet(s.token("a")).join(`{}`), s.job(1, "fix")
 	j.Limits.Inactivity = 2 * time.Second
 	w := p.open(j)
-	collected := begin(func() ([]job.File, error) { return w.Collect(t.Context(), terms) })
+	collected := begin(func() (job.Edits, error) { return w.Collect(t.Context(), terms) })
 	p.next()
 	_, order := p.next() // it polls on, and never answers
 	expect.Equal(t, "cancelled", order.Cancelled, true)

@@ -115,12 +115,12 @@ var suite = map[string]func(*testing.T, executor.Workspace){
 		resumed := scripted(model.Script{Run: []string{"", "rm README.md"}}, nil)
 		resumed.Resume = true
 		run(t, w, resumed)
-		files, err := w.Collect(t.Context(), terms)
+		edits, err := w.Collect(t.Context(), terms)
 		expect.NoError(t, err)
-		expect.Equal(t, "the changes", files, []job.File{{Path: []byte("README.md"), OldMode: git.Regular}, {Path: []byte("new"), Mode: git.Executable, Data: []byte("a\x00\xff")}})
+		expect.Equal(t, "the changes", edits.Files, []job.File{{Path: []byte("README.md"), OldMode: git.Regular}, {Path: []byte("new"), Mode: git.Executable, Data: []byte("a\x00\xff")}})
 	},
 	"changes that are refused": func(t *testing.T, w executor.Workspace) {
-		for _, c := range [][2]string{{"seq 99999 >large", "max_fix_bytes"}, {"rm large; git init -q sub", "nested repository"}} {
+		for _, c := range [][2]string{{"head -c 20M /dev/zero >large", "16 MiB"}, {"rm large; git init -q sub", "nested repository"}} {
 			run(t, w, scripted(model.Script{Run: []string{c[0]}}, nil))
 			_, err := w.Collect(t.Context(), terms)
 			fault, _ := errors.AsType[*job.Fault](err)

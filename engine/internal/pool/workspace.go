@@ -215,9 +215,9 @@ func (a *assignment) Transcript(ctx context.Context, conversation string) (job.T
 	return job.Transcript{Session: result.Session, Files: result.Files}, err
 }
 
-func (a *assignment) Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error) {
+func (a *assignment) Collect(ctx context.Context, terms job.FixTerms) (job.Edits, error) {
 	result, err := a.take(ctx, &step{Step: wire.Step{Kind: wire.Collect, Terms: job.FixTerms{MaxFiles: terms.MaxFiles, MaxBytes: terms.MaxBytes}}})
-	return result.Changes, err
+	return job.Edits{Files: result.Changes, Ignored: result.Ignored}, err
 }
 
 // Report takes only the files that a report has: their names become paths.

@@ -4,183 +4,202 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/inert"
 	"github.com/minion-appliance/minion/engine/internal/job"
-	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
-// maxReviewBytes also bounds the time that hostile Markdown takes to parse.
-const maxReviewBytes = 3 * job.MaxBodyBytes
-
-// A kind says what a post is. It stands in the marker.
-type kind string
+// A layout is what the post of a result depends on, beside the job.
+type layout struct {
+	// inline holds the findings, by their index, that become line comments.
+	inline []int
+	// head is the pull request's head now; it is empty for an issue.
+	head string
+	// fork is the owner/name of the repository that a fix is pushed to.
+	fork string
+}
 
 const (
-	result  kind = "result"
-	failure kind = "failure"
+	// noticeLength is kept free in each post for saying what was left out.
+	noticeLength = 400
+	// minFindingLength is the least room in which a shortened finding is worth reading.
+	minFindingLength = 2000
 )
 
-// marker opens every post. It is made from the request alone, so a store that
-// was lost or restored still recognises the answer.
-func marker(j job.Job, k kind) string {
-	return fmt.Sprintf("<!-- minion:v1 %s %s -->", j.Request.Key(), k)
-}
-
-// A post is ready to be sent.
-type post struct {
-	heading string // the engine's: the marker, the commit line and the caveats
-	body    string
-	notes   []forge.LineNote
-}
-
-func (p post) text() string { return paragraphs(p.heading, p.body) }
-
-// reworded gives the post a policy's body, which is trusted no more than the
-// model's. If there is none, or it may not be posted, the post stays as it is.
-func (p post) reworded(body, repository string, secrets []string) (post, error) {
-	if err := permitted([]string{body}, secrets); err != nil || body == "" {
-		return p, err
-	}
-	changed := p
-	changed.body = inert.Markdown(body, repository)
-	if err := permitted([]string{changed.text()}, secrets); err != nil {
-		return p, err
-	}
-	return changed, nil
-}
-
-// fixedReply tells the requester why there is no result.
-func fixedReply(j job.Job, secrets []string) post {
-	r, outcome := j.Request, j.Outcome
-	body := fmt.Sprintf("%s\n%s was not completed. %s", marker(j, failure), inert.Code(r.Command), outcome.Reason.Reply())
-	if outcome.Note != "" && permitted([]string{outcome.Note}, secrets) == nil { // it may be a policy's
-		body += "\n\n" + inert.Line(cause(*outcome), r.Repository.URL)
-	}
-	body = paragraphs(body, progress(j))
-	if j.Push.State == job.Landed {
-		body += fmt.Sprintf("\n\nBy then %s had been pushed to %s in the bot's fork.", j.Result.Patch.Commit, inert.Code(j.Branch()))
-	}
-	return post{heading: body + fmt.Sprintf("\n\nJob %s: %s (`%s`).", j.ID, outcome.Reason.State(), outcome.Reason)}
-}
-
-func cause(outcome job.Ended) string {
-	if outcome.Reason == job.NeedsAnswer {
-		return "Question: " + outcome.Note
-	}
-	return "Cause: " + strings.TrimRight(outcome.Note, ". \n") + "."
-}
-
-// compose lays a result out. It fails, for good, if that may not be posted.
-func compose(j job.Job, bot string, secrets []string) (post, error) {
-	r, repository := j.Result, j.Request.Repository.URL
-	written := []string{r.Text}
-	for _, f := range r.Findings {
-		if written = append(written, f.Title, f.Body, f.Place.Path); f.Suggestion != nil {
-			written = append(written, *f.Suggestion)
-		}
-	}
-	if err := permitted(written, secrets); err != nil { // before any of it is parsed
+// compose lays a result out, and leaves out what GitHub has no room for. It
+// fails, for good, if the result holds a secret. No secret is ever in a sandbox, so that
+// is a second line of defence: against one that was committed to the repository, for instance.
+func compose(j job.Job, l layout, secrets []string) (post, error) {
+	if err := job.Secretless(j.Result.Written(), secrets); err != nil {
 		return post{}, err
 	}
-	if err := job.Secretless(r.Written(), secrets); err != nil {
-		return post{}, err
-	}
-	var p post
-	var unanchored []string
-	for _, f := range r.Findings {
-		if f.Anchored && !j.Publication.Plain {
-			at := f.Place
-			p.notes = append(p.notes, forge.LineNote{Path: at.Path, First: at.First, Last: at.Last, Removed: at.Removed, Body: finding(f, repository, true)})
+	p := post{heading: heading(j, l)}
+	var others []job.Finding
+	for i, f := range j.Result.Findings {
+		if slices.Contains(l.inline, i) {
+			p.notes = append(p.notes, lineNote(j, f))
 		} else {
-			unanchored = append(unanchored, "___", finding(f, repository, false))
+			others = append(others, f)
 		}
 	}
-	switch p.heading = marker(j, result) + "\n"; j.Action {
-	case request.Review:
-		p.heading += reviewHeading(*r)
-	case request.Fix, request.Address, request.Deliver:
-		p.heading += fixHeading(j, bot)
-	default:
-		p.heading += fmt.Sprintf("Examined %s.", r.Commit)
+	body := page{repository: j.Request.Repository.URL, room: forge.MaxPostLength - noticeLength - length(p.heading)}
+	body.addList(stillOpen(j))
+	body.addAnswer(j.Result.Text, slices.Concat(threads(j), fixed(j)), others)
+	if diff := privateDiff(j); job.Secretless(diff, secrets) == nil {
+		body.add(diff)
 	}
-	for _, caveat := range r.Caveats {
-		p.heading = paragraphs(p.heading, "**Note:** "+caveat)
+	if body.leftOut != nil {
+		p.heading = paragraphs(p.heading, lengthNotice(j, body.leftOut...))
 	}
-	p.body = paragraphs(append([]string{inert.Markdown(r.Text, repository), earlierFindings(j), threads(j)}, unanchored...)...)
+	p.body = paragraphs(body.parts...)
+
 	rendered := []string{p.text()}
 	for _, note := range p.notes {
 		rendered = append(rendered, note.Body)
 	}
-	return p, permitted(rendered, secrets)
+	return p, job.Secretless(strings.Join(rendered, "\n"), secrets)
 }
 
-func paragraphs(parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
+func lengthNotice(j job.Job, leftOut ...string) string {
+	return fmt.Sprintf("**Note:** Left out for length: %s. The bot's operator can read all of it with `minion jobs show %s`.", strings.Join(leftOut, "; "), j.ID)
 }
 
-func reviewHeading(r job.Result) string {
-	heading := "Reviewed " + r.Commit
-	if r.Since != "" && r.Since != r.Commit {
-		heading += ", for what has changed since " + r.Since
-	}
-	found := tally(r.Findings)
-	if len(r.Earlier) > 0 {
-		open := len(r.Open()) - len(r.Findings)
-		found = fmt.Sprintf("%s; of the earlier ones, %d fixed and %d still open", strings.Replace(found, " finding", " new finding", 1), len(r.Earlier)-open, open)
-	}
-	return heading + ": " + found + "."
+// A page collects the paragraphs of a post for as long as they fit.
+type page struct {
+	repository string
+	room       int // in characters
+	parts      []string
+	leftOut    []string // in words
 }
 
-// tally is "3 findings (1 high, 2 low)".
-func tally(findings []job.Finding) string {
-	if len(findings) == 0 {
-		return "no findings"
+// add reports whether there was room for a paragraph.
+func (p *page) add(paragraph string) bool {
+	needed := length(paragraph) + len("\n\n")
+	if needed > p.room {
+		return false
 	}
-	counts := map[job.Severity]int{}
-	for _, f := range findings {
-		counts[f.Severity]++
+	p.parts, p.room = append(p.parts, paragraph), p.room-needed
+	return true
+}
+
+// addList adds the first items of a list, in no more than a quarter of the room.
+func (p *page) addList(items []string) {
+	kept, room := 0, p.room/4
+	for ; kept < len(items) && length(items[kept]) < room; kept++ {
+		room -= length(items[kept]) + 1
 	}
-	var parts []string
-	for _, severity := range job.Severities {
-		if counts[severity] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", counts[severity], severity))
+	p.add(strings.Join(items[:kept], "\n"))
+	if kept < len(items) {
+		p.leftOut = append(p.leftOut, text.Count(len(items)-kept, "item")+" of a list")
+	}
+}
+
+// addAnswer adds the model's text, a list, and the findings, which come worst first.
+// If not all of that fits, the text gets half of the room at most.
+func (p *page) addAnswer(answer string, list []string, findings []job.Finding) {
+	rest := length(strings.Join(list, "\n"))
+	for i := 0; i < len(findings) && rest < p.room; i++ {
+		rest += length(inBody(findings[i], p.repository)) + len("\n\n")
+	}
+	shown, cut := shorten(answer, max(p.room/2, p.room-rest-10), func(s string) string { return inert.Markdown(s, p.repository) })
+	p.add(shown)
+	if cut {
+		p.leftOut = append(p.leftOut, "the end of the answer")
+	}
+	p.addList(list)
+	p.addFindings(findings)
+}
+
+func (p *page) addFindings(findings []job.Finding) {
+	shortened := 0
+	for len(findings) > 0 {
+		if f := findings[0]; !p.add(inBody(f, p.repository)) {
+			if p.room/2 < minFindingLength {
+				break
+			}
+			p.add(shortFinding(f, p.room/2, func(f job.Finding) string { return inBody(f, p.repository) }))
+			shortened++
 		}
+		findings = findings[1:]
 	}
-	return fmt.Sprintf("%s (%s)", text.Count(len(findings), "finding"), strings.Join(parts, ", "))
+	if shortened > 0 {
+		p.leftOut = append(p.leftOut, "the end of "+text.Count(shortened, "finding"))
+	}
+	if len(findings) > 0 {
+		p.leftOut = append(p.leftOut, tally(findings, "finding"))
+	}
 }
 
-func finding(f job.Finding, repository string, onItsLines bool) string {
-	severity := strings.ToUpper(string(f.Severity[:1])) + string(f.Severity[1:])
-	heading := "**" + severity + ":** " + inert.Line(f.Title, repository)
-	if !onItsLines && f.Place.Path != "" {
+// shorten renders as much of the start of source as fits in room characters.
+func shorten(source string, room int, render func(string) string) (shown string, cut bool) {
+	keep := min(len(source), max(0, room)*utf8.UTFMax)
+	for {
+		shown = render(text.Clip(source, keep))
+		if length(shown) <= room || keep == 0 {
+			return shown, keep < len(source)
+		}
+		keep = max(0, min(keep*room/length(shown), keep*99/100)) // escaping makes text longer by a factor
+	}
+}
+
+// shortFinding renders a finding without its suggestion, and with as much of its body as fits in room characters.
+func shortFinding(f job.Finding, room int, render func(job.Finding) string) string {
+	f.Title, f.Place.Path, f.Suggestion = text.Line(f.Title, 200), text.Clip(f.Place.Path, 200), nil
+	shown, _ := shorten(f.Body, room, func(body string) string {
+		f.Body = body
+		return render(f)
+	})
+	return shown
+}
+
+func lineNote(j job.Job, f job.Finding) forge.LineNote {
+	render := func(f job.Finding) string { return onItsLines(f, j.Request.Repository.URL) }
+	body := render(f)
+	if length(body) > forge.MaxPostLength {
+		body = paragraphs(shortFinding(f, forge.MaxPostLength-noticeLength, render), lengthNotice(j, "the end of this finding"))
+	}
+	return forge.LineNote{Path: f.Place.Path, First: f.Place.First, Last: f.Place.Last, Removed: f.Place.Removed, Body: body}
+}
+
+// onItsLines renders a finding as a line comment.
+func onItsLines(f job.Finding, repository string) string {
+	suggestion := suggested(f)
+	if f.Suggestion != nil && !f.Place.Removed && inert.CanSuggest(*f.Suggestion) {
+		suggestion = inert.Suggestion(*f.Suggestion)
+	}
+	return paragraphs(title(f, repository), inert.Markdown(f.Body, repository), suggestion)
+}
+
+// inBody renders a finding for the body of a post, with its place.
+func inBody(f job.Finding, repository string) string {
+	heading := title(f, repository)
+	if f.Place.Path != "" {
 		heading += "\n" + inert.Code(f.Place.String())
 	}
-	var suggestion string
-	switch {
-	case f.Suggestion == nil:
-	case onItsLines && !f.Place.Removed && inert.CanSuggest(*f.Suggestion):
-		suggestion = inert.Suggestion(*f.Suggestion)
-	case *f.Suggestion != "":
-		suggestion = "Suggested:\n\n" + inert.Block("", *f.Suggestion)
-	}
-	return paragraphs(heading, inert.Markdown(f.Body, repository), suggestion)
+	return paragraphs("___", heading, inert.Markdown(f.Body, repository), suggested(f))
 }
 
-// permitted refuses texts that are too long, or that hold a secret. No secret
-// is ever in a sandbox, so that is a second line of defence: against one that
-// was committed to the repository, for instance.
-func permitted(texts, secrets []string) error {
-	total := 0
-	for _, t := range texts {
-		if total += len(t) + 16; len(t) > job.MaxBodyBytes || total > maxReviewBytes {
-			return job.Refuse(job.AnswerTooLarge, "a post holds at most %d KiB, and a review with its line comments %d", job.MaxBodyBytes>>10, maxReviewBytes>>10)
-		}
-		if err := job.Secretless(t, secrets); err != nil {
-			return err
-		}
+func title(f job.Finding, repository string) string {
+	return "**" + capitalized(f.Severity) + ":** " + inert.Line(f.Title, repository)
+}
+
+func capitalized(s job.Severity) string { return strings.ToUpper(string(s[:1])) + string(s[1:]) }
+
+// suggested shows a finding's suggestion as plain code.
+func suggested(f job.Finding) string {
+	if f.Suggestion == nil || *f.Suggestion == "" {
+		return ""
 	}
-	return nil
+	return "Suggested:\n\n" + inert.Block("", *f.Suggestion)
+}
+
+// privateDiff shows a fix for a private repository, not all of whose writers can read the bot's fork.
+func privateDiff(j job.Job) string {
+	if !j.Request.Repository.Private || j.Result.Diff == "" {
+		return ""
+	}
+	return paragraphs("<details><summary>The change, in case you cannot open the bot's fork</summary>", inert.Block("diff", j.Result.Diff), "</details>")
 }

@@ -11,37 +11,57 @@ import (
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
-// earlierFindings names each in a line. None is posted in full again.
-func earlierFindings(j job.Job) string {
-	var lines []string
-	for _, e := range j.Result.Earlier {
-		line := map[bool]string{true: "- **Fixed:** ", false: "- **Still open:** "}[e.Fixed] + inert.Line(text.Line(e.Title, 150), j.Request.Repository.URL)
-		if e.Place.Path != "" {
-			line += " (" + inert.Code(text.Line(e.Place.Path, 100)) + ")"
-		}
-		lines = append(lines, line)
+// stillOpen lists the earlier findings that are not fixed, worst first. None is posted in full again.
+func stillOpen(j job.Job) (items []string) {
+	for _, f := range j.Result.StillOpen() {
+		items = append(items, fmt.Sprintf("- **%s, %s:** %s", capitalized(f.Severity), link(j, "still open", f.ReviewURL), inBrief(j, f)))
 	}
-	return strings.Join(lines, "\n")
+	return items
+}
+
+// fixed lists the earlier findings that are.
+func fixed(j job.Job) (items []string) {
+	for _, e := range j.Result.Earlier {
+		if e.Fixed {
+			items = append(items, "- **Fixed:** "+inBrief(j, e.Finding))
+		}
+	}
+	return items
+}
+
+// inBrief is a finding's title and file.
+func inBrief(j job.Job, f job.Finding) string {
+	brief := inert.Line(text.Line(f.Title, 150), j.Request.Repository.URL)
+	if f.Place.Path != "" {
+		brief += " (" + inert.Code(text.Line(f.Place.Path, 100)) + ")"
+	}
+	return brief
 }
 
 // threads says what became of each review thread, and which checks the model was shown.
-func threads(j job.Job) string {
-	var lines []string
-	repository := j.Request.Repository.URL
+func threads(j job.Job) (items []string) {
 	for i, t := range j.Result.Threads {
-		name := fmt.Sprint("Thread ", i+1)
-		if _, anchor, _ := strings.Cut(t.URL, "#"); isAnchor(anchor) {
-			name = fmt.Sprintf("[%s](%s/pull/%d#%s)", name, repository, j.Request.Thread.Number, anchor)
+		name, place := link(j, fmt.Sprint("Thread ", i+1), t.URL), "the change as a whole"
+		if t.Place.Path != "" {
+			place = inert.Code(text.Line(t.Place.String(), 150))
 		}
-		lines = append(lines, strings.TrimSpace(fmt.Sprintf("- %s, on %s: **%s**. %s", name, inert.Code(text.Line(t.Place.String(), 150)), t.Outcome, inert.Line(t.Note, repository))))
+		items = append(items, strings.TrimSpace(fmt.Sprintf("- %s, on %s: **%s**. %s", name, place, t.Outcome, inert.Line(t.Note, j.Request.Repository.URL))))
 	}
 	for _, name := range j.Result.FailedChecks {
-		lines = append(lines, "- The model read the failure of "+inert.Code(name)+". That check has not run on its change.")
+		items = append(items, "- The model read the failure of "+inert.Code(name)+". That check has not run on its change.")
 	}
-	return strings.Join(lines, "\n")
+	return items
 }
 
-var isAnchor = regexp.MustCompile(`^\w+$`).MatchString
+// link leads to a post in the job's pull request. Of the post's URL it uses the anchor alone.
+func link(j job.Job, label, postURL string) string {
+	if _, anchor, _ := strings.Cut(postURL, "#"); isAnchor(anchor) {
+		return fmt.Sprintf("[%s](%s/pull/%d#%s)", label, j.Request.Repository.URL, j.Request.Thread.Number, anchor)
+	}
+	return label
+}
+
+var isAnchor = regexp.MustCompile(`^[\w-]+$`).MatchString
 
 func evidence(checks []job.CheckResult, verdicts []abi.Verdict) string {
 	return fmt.Sprintf("%s Its review found no blocker in round %d.", checksRun(checks), verdicts[len(verdicts)-1].Round)

@@ -3,9 +3,9 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"strings"
 	"time"
 
@@ -63,7 +63,7 @@ func (p *Publisher) survey(ctx context.Context, repo *forge.Repo, j job.Job) (si
 // answered is the fact that a post on GitHub amounts to, or nil if there is none.
 func (s sighting) answered(j job.Job) job.Fact {
 	switch {
-	case s.kind == "":
+	case s.kind == "", s.kind == failure && j.Outcome == nil && j.Reissued: // the operator knows of that reply
 		return nil
 	case s.kind == failure && j.Outcome == nil:
 		return job.Ended{Reason: job.AlreadyFailed, Detail: "GitHub already shows " + s.url}
@@ -102,14 +102,22 @@ func (p *Publisher) Acknowledge(ctx context.Context, j job.Job) error {
 			return p.Journal.Append(j.ID, job.Ended{Reason: job.AlreadyPosted, Detail: "the fork already has " + j.Branch()})
 		}
 	}
-	if err := repo.React(ctx, j.Request.Thread.Number, j.Request.Source); err != nil {
-		return err
+	// The reaction is a courtesy. Nobody can react in a locked thread, for one.
+	var acknowledged job.Acknowledged
+	if err := repo.React(ctx, j.Request.Thread.Number, j.Request.Source); ctx.Err() != nil || forge.IsThrottled(err) {
+		return cmp.Or(context.Cause(ctx), err)
+	} else if err != nil {
+		acknowledged.Failure = err.Error()
 	}
-	return p.Journal.Append(j.ID, job.Acknowledged{})
+	return p.Journal.Append(j.ID, acknowledged)
 }
 
 // Post issues the job's result, or its fixed reply if it has ended.
 func (p *Publisher) Post(ctx context.Context, j job.Job) error {
+	inline, err := p.lineComments(ctx, j) // first, since that can take a while
+	if err != nil {
+		return err
+	}
 	repo, seen, err := p.approach(ctx, j)
 	if err != nil {
 		return err
@@ -118,12 +126,17 @@ func (p *Publisher) Post(ctx context.Context, j job.Job) error {
 		return p.Journal.Append(j.ID, fact)
 	}
 	thread, secrets := j.Request.Thread.Number, p.Secrets(ctx)
-	if j.Outcome != nil {
-		return p.write(ctx, j, func(ctx context.Context) (string, error) {
-			return repo.Comment(ctx, thread, fixedReply(j, secrets).text())
-		})
+	comment := func(body string) error {
+		return p.write(ctx, j, job.WriteIssued{}, func(ctx context.Context) (string, error) { return repo.Comment(ctx, thread, body) })
 	}
-	post, err := compose(j, p.Gate.Bot.Login, secrets)
+	if j.Outcome != nil {
+		return comment(fixedReply(j, secrets))
+	}
+	l, err := p.layout(ctx, repo, j, inline)
+	if err != nil {
+		return err
+	}
+	post, err := compose(j, l, secrets)
 	if err != nil {
 		return err
 	}
@@ -133,24 +146,39 @@ func (p *Publisher) Post(ctx context.Context, j job.Job) error {
 	if post, err = post.reworded(p.Render(j, inert.Ungapped(post.body)), j.Request.Repository.URL, secrets); err != nil {
 		p.Journal.Note(j.ID, "policy", "the body that the policies rendered is not used: "+err.Error())
 	}
-	if j.Action != request.Review {
-		return p.write(ctx, j, func(ctx context.Context) (string, error) { return repo.Comment(ctx, thread, post.text()) })
+	if formOf(j) == plainComment {
+		return comment(post.text())
 	}
-	for _, draft := range seen.drafts {
-		if err := repo.DiscardDraft(ctx, thread, draft); err != nil {
-			return err
-		}
+	if err := discardDrafts(ctx, repo, thread, seen.drafts); err != nil {
+		return err
 	}
-	return p.write(ctx, j, func(ctx context.Context) (string, error) {
+	return p.write(ctx, j, job.WriteIssued{HasFallback: true}, func(ctx context.Context) (string, error) {
 		return repo.Review(ctx, thread, j.Result.Commit, post.text(), post.notes)
 	})
 }
 
-func (p *Publisher) write(ctx context.Context, j job.Job, send func(context.Context) (string, error)) error {
+// layout looks up what may have changed on GitHub since the result was saved.
+func (p *Publisher) layout(ctx context.Context, repo *forge.Repo, j job.Job, inline []int) (l layout, err error) {
+	l.inline = inline
+	if j.Request.Thread.Kind == request.PullRequest {
+		now, err := repo.Pin(ctx, j.Request.Thread)
+		if err != nil {
+			return l, err
+		}
+		l.head = now.Head
+	}
+	if j.Result.Patch != nil {
+		l.fork, err = p.forkName(ctx, repo)
+	}
+	return l, err
+}
+
+// write journals the intent, sends, and journals what is known of the outcome.
+func (p *Publisher) write(ctx context.Context, j job.Job, intent job.WriteIssued, send func(context.Context) (string, error)) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	if err := p.Journal.Append(j.ID, job.WriteIssued{}); err != nil {
+	if err := p.Journal.Append(j.ID, intent); err != nil {
 		return err
 	}
 	// To cancel it now would only turn a known outcome into an unknown one.
@@ -158,19 +186,19 @@ func (p *Publisher) write(ctx context.Context, j job.Job, send func(context.Cont
 	if err == nil {
 		return p.Journal.Append(j.ID, job.WriteLanded{URL: url})
 	}
-	refusal, answered := errors.AsType[*forge.Error](err)
-	invalid := answered && refusal.Status == http.StatusUnprocessableEntity
-	lasting := errors.Is(err, source.ErrPushRefused) || (answered && refusal.Lasting())
-	if !lasting && !errors.Is(err, source.ErrPushUnsent) && (!answered || !refusal.Rejected()) {
+	rejected := job.WriteRejected{Cause: err.Error()}
+	switch refusal, answered := errors.AsType[*forge.Error](err); {
+	case answered && refusal.Invalid():
+		rejected.Invalid, err = true, nil
+	// A 404 may pass. If the thread has really gone, so has the request, which the next try finds out.
+	case errors.Is(err, source.ErrPushRefused), answered && refusal.Lasting() && !forge.IsGone(err):
+		err = job.Fail(job.WriteRefused, "%v", err)
+	case errors.Is(err, source.ErrPushUnsent), answered && refusal.Rejected():
+		err = job.Retry(job.Outage, err)
+	default:
 		return err // the write stays in doubt
 	}
-	if err := p.Journal.Append(j.ID, job.WriteRejected{Invalid: invalid, Cause: err.Error()}); err != nil || invalid {
-		return err
-	}
-	if lasting {
-		return job.Fail(job.WriteRefused, "%v", err)
-	}
-	return job.Retry(job.Outage, err)
+	return cmp.Or(p.Journal.Append(j.ID, rejected), err)
 }
 
 // Look finds out whether a write that is in doubt has landed. It only reads,

@@ -42,6 +42,7 @@ const (
 	NoPermission  Denial = "the author lacks the permission that the command needs"
 	SourceGone    Denial = "the text was deleted, or the bot can no longer see it"
 	SourceEdited  Denial = "the text was edited"
+	Withdrawn     Denial = "an edit has removed or changed the command"
 	AuthorChanged Denial = "the text's author is not the requester"
 )
 
@@ -79,20 +80,23 @@ type Text struct {
 	Body   string
 }
 
-// From checks that the text still stands as author wrote it. Anyone who can
-// write may edit other people's comments, so an edited one proves nothing.
+// From checks that the text exists, and is the author's.
 func (t Text) From(author Account) Denial {
 	switch {
 	case !t.Exists:
 		return SourceGone
-	case t.Edited:
-		return SourceEdited
 	case t.Author.ID <= 0:
 		return NoAuthor
 	case t.Author.ID != author.ID:
 		return AuthorChanged
 	}
 	return ""
+}
+
+// Upholds reports whether the text still has the command of a request that was accepted from it.
+func (t Text) Upholds(command, bot string) bool {
+	_, _, denied := Parse(t.Body, bot, []string{command})
+	return !t.Edited || denied == ""
 }
 
 // A Grant is GitHub's answer to a permission look-up, which goes by login.

@@ -113,6 +113,21 @@ type Source struct {
 	NodeID string     `json:"node_id"`
 	URL    string     `json:"url"`
 	At     time.Time  `json:"at"` // when others could first see it
+	// Anchor is set for a line comment.
+	Anchor Anchor `json:"anchor,omitzero"`
+}
+
+// An Anchor is where a line comment stands. The lines are 0 for a comment on a whole file.
+type Anchor struct {
+	Path  string `json:"path"`
+	First int    `json:"first"`
+	Last  int    `json:"last"`
+	// Removed says that the lines are those of the file before the change.
+	Removed bool `json:"removed,omitempty"`
+	// Outdated says that the lines have changed since, and are numbered as they were.
+	Outdated bool `json:"outdated,omitempty"`
+	// ReplyTo is the ID of the review thread's first comment, unless this is that.
+	ReplyTo int64 `json:"reply_to,omitempty"`
 }
 
 // An Action is what the engine does for a command.

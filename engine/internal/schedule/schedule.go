@@ -32,6 +32,8 @@ type Scheduler struct {
 	Patience time.Duration
 
 	planner planner
+	// inherited holds the jobs of an earlier process for which this one has yet to begin a step.
+	inherited map[job.ID]bool
 }
 
 type running struct {
@@ -79,6 +81,10 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 				recorded = true
 				continue
 			}
+			if s.inherited[next.job.ID] {
+				delete(s.inherited, next.job.ID)
+				_ = s.Journal.Append(next.job.ID, job.Retried{}) // see take
+			}
 			stepCtx, cancel := context.WithCancelCause(steps)
 			active[next.job.ID] = running{next.step.Move, cancel}
 			go func() {
@@ -119,9 +125,14 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 
 // Recover takes over the jobs that an earlier process left running or waiting. Run begins with it.
 func (s *Scheduler) Recover() error {
+	if s.inherited != nil {
+		return nil
+	}
+	s.inherited = map[job.ID]bool{}
 	for _, j := range s.Journal.Open() {
-		if j.Running || (j.Waiting != nil && !j.Waiting.Imposed) {
-			if err := s.Journal.Append(j.ID, job.Recovered{}); errors.Is(err, journal.ErrBroken) {
+		s.inherited[j.ID] = true
+		if fact := j.AfterRestart(time.Now()); fact != nil {
+			if err := s.Journal.Append(j.ID, fact); errors.Is(err, journal.ErrBroken) {
 				return err
 			}
 		}

@@ -3,21 +3,18 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/minion-appliance/minion/engine/internal/forge"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/roster"
-	"github.com/minion-appliance/minion/engine/internal/task"
 	"github.com/minion-appliance/minion/engine/internal/terms"
 )
 
 // admit turns an authorised request into a job. The intake gives it one at a
 // time, so a policy's quota sees every job before this one.
-func (s *Service) admit(_ context.Context, r request.Request) (request.Denial, error) {
+func (s *Service) admit(ctx context.Context, r request.Request) (request.Denial, error) {
 	c := s.Roster.Config()
 	person, personErr := s.People.Find(roster.Person{GitHub: r.Requester})
 	usage, err := s.Journal.Recent(r, time.Now())
@@ -27,10 +24,20 @@ func (s *Service) admit(_ context.Context, r request.Request) (request.Denial, e
 	listed, _ := s.Roster.Repository(r.Repository.ID)
 	spec, err := terms.Freeze(c, c.Commands[r.Command], listed, r, terms.Given{
 		Main: chosen(person.Choices.Main, s.MainChoices, s.Main), Critic: chosen(person.Choices.Critic, s.CriticChoices, s.Critic),
-		Author: fmt.Sprintf("%s <%d+%[1]s@users.noreply.github.com>", s.Bot.Login, s.Bot.ID),
+		Author: s.Hub.Author(s.Bot.Account),
 	})
 	if err != nil {
 		return request.Denial("the command is unavailable: " + err.Error()), nil //nolint:nilerr // it is a denial
+	}
+	if spec.Fix != nil {
+		// The thread has been read by now. What is frozen must be what the requester saw, and later edits do not count.
+		edited, err := s.Hub.LastEdit(ctx, r.Thread)
+		if err != nil {
+			return "", err
+		}
+		if !edited.Before(r.Source.At) {
+			spec = terms.Refused(spec, job.Ended{Reason: job.ThreadEdited, Detail: "the thread was edited at " + edited.Format(time.RFC3339)})
+		}
 	}
 	if overBudget := s.Ledger.Admit(r, usage.Requester.JobsLastHour, time.Now()); spec.Refusal == nil && overBudget != nil {
 		spec = terms.Refused(spec, *overBudget)
@@ -47,14 +54,15 @@ func (s *Service) admit(_ context.Context, r request.Request) (request.Denial, e
 	return "", err
 }
 
-// earlier visits the thread's jobs of the same action, newest first, for as long as they have records.
-func (s *Service) earlier(spec job.Spec, visit func(job.Job) bool) error {
-	return s.Journal.Earlier(spec.Request, spec.Action, time.Now().Add(-s.Config.Retention.Age-job.MaxHold-job.MaxQueueWait), visit)
+// earlier visits the jobs of an action in a request's thread, newest first, for as long as they have records.
+func (s *Service) earlier(r request.Request, action request.Action, visit func(job.Job) bool) error {
+	since := time.Now().Add(-s.Config.Retention.Age - job.MaxHold - job.MaxQueueWait - job.MaxPublishWait)
+	return s.Journal.Earlier(r, action, since, visit)
 }
 
 // carryOn gives a delivery the tasks that an earlier one of the same list and base has finished.
 func (s *Service) carryOn(spec job.Spec) (job.Spec, error) {
-	err := s.earlier(spec, func(before job.Job) bool {
+	err := s.earlier(spec.Request, spec.Action, func(before job.Job) bool {
 		switch {
 		case before.Delivery == nil:
 			return true
@@ -68,22 +76,6 @@ func (s *Service) carryOn(spec job.Spec) (job.Spec, error) {
 		return true
 	})
 	return spec, err
-}
-
-// brief looks up what a job builds on, as late as can be.
-func (s *Service) brief(ctx context.Context, j job.Job, repo *forge.Repo) (b task.Brief, err error) {
-	switch j.Action {
-	case request.Address:
-		b.Evidence, err = s.lookups.Evidence(ctx, repo, j.Request)
-	case request.Review:
-		err = s.earlier(j.Spec, func(before job.Job) bool {
-			if before.State() == job.Published && before.Request.Command == j.Request.Command {
-				b.Reviewed = before.Result
-			}
-			return b.Reviewed == nil
-		})
-	}
-	return b, err
 }
 
 // chosen is a person's choice if that is still offered, and otherwise the default.

@@ -24,6 +24,8 @@ type command struct {
 	at        time.Duration
 	// lapsed is when it stopped being eligible: at once for one who cannot write, and never if negative.
 	lapsed time.Duration
+	// edited says that its text has changed and its command has not. It then stands only if it had been accepted.
+	edited bool
 }
 
 var sourceKinds = map[hub.Kind]request.SourceKind{
@@ -35,7 +37,7 @@ var sourceKinds = map[hub.Kind]request.SourceKind{
 func (w *world) thread(r *hub.Repository, pull bool, author *hub.User, body string) *hub.Thread {
 	t := hub.Thread{Repository: r, Title: "A thread"}
 	if pull {
-		t.Head, t.Base, t.HeadBranch, t.BaseBranch, t.HeadRepository = change.Head, change.Head, "topic", "main", r
+		t.Head, t.Base, t.HeadBranch, t.BaseBranch, t.HeadRepository = change.Head, change.Base, "topic", "main", r
 	}
 	return w.hub.Open(t, author, body)
 }
@@ -134,7 +136,7 @@ func (w *world) idle(s *Service) bool {
 	}
 	return !slices.ContainsFunc(w.commands, func(c *command) bool {
 		known, _ := s.Journal.Knows(c.key)
-		return c.lapsed < 0 && !known
+		return c.lapsed < 0 && !c.edited && !known
 	})
 }
 
@@ -182,11 +184,13 @@ func (w *world) audit(t *testing.T) map[string]job.Job {
 			w.violate("%s was answered %d times", c.name, results+failures)
 		case c.lapsed == 0 && accepted:
 			w.violate("%s was accepted from someone who cannot write", c.name)
-		case c.lapsed < 0 && !accepted:
+		case c.lapsed < 0 && !c.edited && !accepted:
 			w.violate("%s was never found", c.name)
 		case !accepted:
 		case !j.Settled():
 			w.violate("%s never ended, and is %s", c.name, j.State())
+		case c.lapsed < 0 && j.Result != nil && j.State() != job.Published && j.State() != job.Unconfirmed:
+			w.violate("%s had a saved result, and ended as %s", c.name, j.Outcome.Reason)
 		case j.State() == job.Published && results == 0:
 			w.violate("%s is %s, and has no result on GitHub", c.name, j.State())
 		case j.State() != job.Published && j.State() != job.Unconfirmed && results > 0:

@@ -136,7 +136,7 @@ func (s *Service) work(ctx context.Context, j job.Job, guard *gate.Gate, runner 
 	recheck := func() (*forge.Repo, error) {
 		repo, err := guard.Recheck(ctx, j.Request)
 		if err == nil && j.Fix != nil {
-			_, err = guard.ClearToEdit(ctx, repo, j.Request)
+			_, err = guard.SafeFork(ctx, repo, j.Request.Thread.Head)
 		}
 		return repo, cmp.Or(err, job.Retry(job.Outage, s.Room()))
 	}

@@ -30,6 +30,8 @@ func simulate(t *testing.T, seed uint64) *world {
 	dice := rand.New(rand.NewPCG(seed, 0))
 	w := newWorld(seed, 1+dice.IntN(2))
 	w.settings = fmt.Sprintf("max_concurrent_jobs = %d\nmax_open_jobs = %d\nadversarial = %q", 1+dice.IntN(3), 2+dice.IntN(8), pick(dice, "", "", "codex"))
+	w.settings += fmt.Sprint("\nmax_runtime_minutes = ", pick(dice, 20, 600))
+	w.script = w.drawAnswer
 	w.faultRate = pick(dice, 0, 0.01, 0.04, 0.08)
 	w.planPeople(dice)
 	crashRate, crashes := pick(dice, 0, 0.01, 0.04), rand.New(rand.NewPCG(seed, 1))
@@ -42,11 +44,27 @@ func simulate(t *testing.T, seed uint64) *world {
 			until: func(*Service) bool { return w.clock() > end },
 		})
 	}
-	w.settle(t, 6*time.Hour)
+	w.settle(t, 12*time.Hour)
 	return w
 }
 
 func pick[T any](dice *rand.Rand, choices ...T) T { return choices[dice.IntN(len(choices))] }
+
+// drawAnswer has some answers be invalid at first, too long, or hold a line comment that GitHub refuses.
+func (w *world) drawAnswer(command string, n int) members {
+	switch dice := w.dice(fmt.Sprint("answer ", command, n)); dice.IntN(8) {
+	case 0:
+		return members{"findings": asJSON([]finding{findingAt("cart.go", 10, "Taken"), findingAt("huge.txt", 1, "Refused")})}
+	case 1:
+		long := asJSON(strings.Repeat("long ", 14_000))
+		return members{"summary": long, "answer": long}
+	case 2:
+		if n == 1 {
+			return members{"summary": "null", "answer": "null"}
+		}
+	}
+	return nil
+}
 
 func (w *world) planPeople(dice *rand.Rand) {
 	colleague, member, reader, stranger := w.hub.AddUser(8, "colleague"), w.hub.AddUser(9, "member"), w.hub.AddUser(10, "reader"), w.hub.AddUser(11, "stranger")
@@ -76,13 +94,22 @@ func (w *world) planPeople(dice *rand.Rand) {
 		w.plan(at+after, func() {
 			switch {
 			case fate == 0:
-				w.hub.Edit(c.post, c.post.Body+"\nAnd more.")
+				w.hub.Edit(c.post, "Never mind.")
 			case fate == 1 && kind == hub.Comment:
 				w.hub.Delete(c.post)
+			case fate == 2:
+				w.note("%s is edited, and keeps its command", c.name)
+				w.hub.Edit(c.post, c.post.Body+"\nAnd more.")
+				w.locked(func() { c.edited = true })
+				return
+			case fate == 3:
+				w.note("the thread of %s is locked", c.name)
+				w.hub.Change(func() { c.post.Thread.Locked = true })
+				return
 			default:
 				return
 			}
-			w.note("%s is edited or deleted", c.name)
+			w.note("%s is withdrawn", c.name)
 			w.lapse(func(other *command) bool { return other == c })
 		})
 	}

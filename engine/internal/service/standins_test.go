@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -98,12 +99,15 @@ const (
 	failsAfter   mishap = "502 after it is applied"
 	invalidAfter mishap = "422 after it is applied"
 	limited      mishap = "429"
+	longLimit    mishap = "429 for longer than a job may run"
+	throttled    mishap = "422, as too fast"
+	hidden       mishap = "404 before it is applied"
 )
 
 func (w *world) mishap(dice *rand.Rand, isWrite bool) mishap {
 	all, rate := []mishap{unreachable, neverArrives, neverReturns, failsFirst, failsAfter, limited}, w.faultRate
 	if isWrite { // they are few, and they are what matters
-		all, rate = append(all, invalidAfter), 6*rate
+		all, rate = append(all, invalidAfter, longLimit, throttled, hidden), 6*rate
 	}
 	if w.clock() > stormy || dice.Float64() >= rate {
 		return ""
@@ -132,7 +136,10 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	connected(r)
 	recorded := httptest.NewRecorder()
-	if m != neverArrives && m != failsFirst && m != limited {
+	if m == throttled {
+		n.hub.Throttle(upTo(dice, 25*time.Minute))
+	}
+	if !slices.Contains([]mishap{neverArrives, failsFirst, limited, longLimit, hidden}, m) {
 		n.watchWrite(gjson.GetBytes(body, "body").Str)
 		sent := r.Clone(context.Background())
 		sent.Body = io.NopCloser(bytes.NewReader(body))
@@ -153,6 +160,10 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 		resp = answer(http.StatusUnprocessableEntity, http.Header{}, "")
 	case limited:
 		resp = answer(http.StatusTooManyRequests, http.Header{"Retry-After": {strconv.Itoa(dice.IntN(90))}}, "")
+	case longLimit:
+		resp = answer(http.StatusTooManyRequests, http.Header{"Retry-After": {"1500"}}, "")
+	case hidden:
+		resp = answer(http.StatusNotFound, http.Header{}, "")
 	}
 	resp.Request = r
 	return resp, nil
@@ -182,7 +193,7 @@ func (s sources) Stage(_ context.Context, to request.Repository, _ string, _ req
 	return use(func(_ context.Context, _, _, branch string) error {
 		dice := s.dice("push " + branch)
 		m := s.mishap(dice, true)
-		if !s.reach("before the push") || m == unreachable || m == limited {
+		if !s.reach("before the push") || slices.Contains([]mishap{unreachable, limited, longLimit, throttled, hidden}, m) {
 			return source.ErrPushUnsent
 		}
 		if time.Sleep(upTo(dice, time.Second)); m != neverArrives && m != failsFirst {
@@ -242,6 +253,9 @@ func (w workshop) Open(context.Context, *source.Change, bool) (executor.Workspac
 	return &workspace{world: w.world}, nil
 }
 
+// members are those of an answer, each as JSON.
+type members map[string]string
+
 type workspace struct {
 	executor.Workspace // what no job here uses
 	world              *world
@@ -270,14 +284,19 @@ func (w *workspace) Call(ctx context.Context, call executor.Call) (agent.Outcome
 	} else if recorded.Code != http.StatusOK {
 		return agent.Outcome{Failure: fmt.Sprint("status ", recorded.Code)}, nil
 	}
+	w.world.locked(func() { w.world.prompts = append(w.world.prompts, call.Prompt) })
 	if w.answered++; call.Candidate != nil {
 		w.see("reviewed ", call.Candidate.Commit)
 	}
-	var fields []string
-	for name, value := range map[string]string{
+	answer := members{
 		"summary": `"Fine."`, "answer": `"Fine."`, "findings": "[]", "refutations": `""`, "review_complete": "true", "approved": "true",
-		"question": `""`, "earlier": "[]", "threads": "[]",
-	} {
+		"question": `""`, "earlier": "[]", "threads": "[]", "commit_message": `"Mend it"`,
+	}
+	if call.Conversation == string(job.Main) {
+		maps.Copy(answer, w.world.script(w.command, w.answered))
+	}
+	var fields []string
+	for name, value := range answer {
 		if gjson.GetBytes(call.Schema, "properties."+name).Exists() {
 			fields = append(fields, fmt.Sprintf("%q:%s", name, value))
 		}
@@ -290,8 +309,8 @@ func (w *workspace) Advance(_ context.Context, patch *job.Patch) error {
 	return nil
 }
 
-func (w *workspace) Collect(context.Context, job.FixTerms) ([]job.File, error) {
-	return []job.File{{Path: fmt.Append(nil, "new", w.commits), Mode: git.Regular, Data: []byte(strings.ToUpper(w.command))}}, nil
+func (w *workspace) Collect(context.Context, job.FixTerms) (job.Edits, error) {
+	return job.Edits{Files: []job.File{{Path: fmt.Append(nil, "new", w.commits), Mode: git.Regular, Data: []byte(strings.ToUpper(w.command))}}}, nil
 }
 
 func (*workspace) HasProgram(context.Context, string) error { return nil }

@@ -48,6 +48,7 @@ var (
 	stateDir string
 	// change is every job's source.
 	change *source.Change
+	origin git.Repo
 )
 
 func TestMain(m *testing.M) {
@@ -67,18 +68,28 @@ func prepare() (err error) {
 		return err
 	}
 	ctx := context.Background()
-	origin, err := git.Init(ctx, filepath.Join(stateDir, "origin.git"))
-	if err != nil {
+	if origin, err = git.Init(ctx, filepath.Join(stateDir, "origin.git")); err != nil {
 		return err
 	}
-	head, err := origin.Commit(ctx, git.Commit{
+	commit := git.Commit{
 		Ref: "refs/heads/main", Author: "writer <writer@example.com>", At: epoch,
 		Files: []git.File{git.Text("cart.go", strings.Repeat("//\n", 30)), git.Text("go.mod", strings.Repeat("//\n", 5))},
-	})
+	}
+	base, err := origin.Commit(ctx, commit)
 	if err != nil {
 		return err
 	}
-	change, err = source.NewMirrors(stateDir, source.DefaultLimits).Fetch(ctx, request.Repository{ID: 1, CloneURL: origin.GitDir}, "", request.Thread{Kind: request.Issue, Head: head})
+	// Line 10 of cart.go changes, and the diff of huge.txt is more than GitHub shows.
+	commit.Ref, commit.Parent = "refs/heads/topic", base
+	commit.Files = []git.File{
+		git.Text("cart.go", strings.Repeat("//\n", 9)+"// changed\n"+strings.Repeat("//\n", 20)), git.Text("huge.txt", strings.Repeat("\n", 20_001)),
+	}
+	head, err := origin.Commit(ctx, commit)
+	if err != nil {
+		return err
+	}
+	pull := request.Thread{Kind: request.PullRequest, Head: head, Base: base, BaseBranch: "main"}
+	change, err = source.NewMirrors(stateDir, source.DefaultLimits).Fetch(ctx, request.Repository{ID: 1, CloneURL: origin.GitDir}, "", pull)
 	if err == nil {
 		_, err = skill.Library(filepath.Join(stateDir, "skills")).Install(ctx, auditSkill())
 	}
@@ -112,6 +123,8 @@ type world struct {
 	cutsPower func(point string) bool
 	// faultRate is the share of requests that go wrong.
 	faultRate float64
+	// script gives members of the answer to a command's nth call, in place of the usual ones.
+	script func(command string, n int) members
 
 	mu         sync.Mutex
 	dead       bool
@@ -120,6 +133,7 @@ type world struct {
 	trace      []string
 	violations []string
 	commands   []*command
+	prompts    []string
 	paid       map[string]int
 	pushes     map[string]int
 	// seen holds what was "checked COMMIT", "reviewed COMMIT" and "worked on COMMAND/TASK".
@@ -138,6 +152,7 @@ func newWorld(seed uint64, repositories int) *world {
 	w := &world{
 		seed: seed, hub: hub.New("https://github.test", ""), now: epoch, forks: map[*hub.Repository]*hub.Repository{},
 		rolls: map[string]int{}, paid: map[string]int{}, pushes: map[string]int{}, seen: map[string]bool{}, cutsPower: func(string) bool { return false },
+		script: func(string, int) members { return nil },
 	}
 	w.disk = &disk{MemFS: vfs.NewStrictMem(), reach: w.reach}
 	w.bot, w.owner, w.writer = w.hub.AddUser(5, "minion-bot"), w.hub.AddUser(77, "acme"), w.hub.AddUser(7, "writer")
@@ -153,7 +168,7 @@ func (w *world) addRepository(owner *hub.User) *hub.Repository {
 	id := int64(1000 + 2*len(w.forks))
 	r, fork := w.hub.AddBare(id, owner, fmt.Sprint("r", id)), w.hub.AddBare(id+1, w.bot, fmt.Sprint("r", id))
 	r.Roles[w.bot], r.Roles[w.writer], r.Refs["refs/heads/main"] = "write", "write", change.Head
-	fork.Parent, w.forks[r] = r, fork
+	r.Git, fork.Parent, w.forks[r] = origin, r, fork
 	return r
 }
 
@@ -338,6 +353,9 @@ func (w *world) service(t *testing.T, c *config.Config, db *store.Store) *Servic
 		s.Scheduler.Steps[move] = func(ctx context.Context, j job.Job) error {
 			time.Sleep(time.Nanosecond)
 			w.sleep(upTo(w.dice(fmt.Sprint("step ", j.Request.Key(), j.Events)), 10*time.Millisecond))
+			if move == job.Post && j.Outcome == nil {
+				w.reach("as a result is laid out")
+			}
 			return step(ctx, j)
 		}
 	}

@@ -1,13 +1,9 @@
 package source
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"io"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/minion-appliance/minion/internal/git"
@@ -33,6 +29,12 @@ func (c *Change) objects() string { return filepath.Join(c.mirror.GitDir, "objec
 
 func diffArgs(from, to string, more ...string) []string {
 	return append([]string{"diff", "--no-ext-diff", "--no-textconv", "--find-renames", "--unified=3", from, to}, more...)
+}
+
+// Has reports whether the head has a file or folder at a path.
+func (c *Change) Has(path string) bool {
+	_, found := c.sizes[path]
+	return found
 }
 
 // A ChangedFile is one path that a change touches.
@@ -63,13 +65,16 @@ func (c *Change) Diff(ctx context.Context, limit int, without ...string) (diff s
 	return readDiff(ctx, c.mirror, c.Base, c.Head, limit, without)
 }
 
-// maxExcluded keeps a command line short.
-const maxExcluded = 200
+// maxExcludedBytes keeps a command line well within what a system takes.
+const maxExcludedBytes = 256 << 10
 
 func readDiff(ctx context.Context, repo git.Repo, from, to string, limit int, without []string) (diff string, fits bool, err error) {
-	args := append(diffArgs(from, to), "--")
-	for _, name := range without[:min(len(without), maxExcluded)] {
-		args = append(args, ":(exclude,literal)"+name)
+	args, room := append(diffArgs(from, to), "--"), maxExcludedBytes
+	for _, name := range without {
+		pathspec := ":(exclude,literal)" + name
+		if room -= len(pathspec); room >= 0 {
+			args = append(args, pathspec)
+		}
 	}
 	var data []byte
 	repo.Env = []string{"GIT_LITERAL_PATHSPECS=0"}
@@ -81,44 +86,4 @@ func readDiff(ctx context.Context, repo git.Repo, from, to string, limit int, wi
 		return "", false, err
 	}
 	return string(data), true, nil
-}
-
-// A Hunk is a part of a file that the diff shows, as lines before and after the change.
-type Hunk struct{ Old, New Span }
-
-// A Span is the lines from First to Last. It is empty if Last is less.
-type Span struct{ First, Last int }
-
-// Holds reports whether all of other lies in s.
-func (s Span) Holds(other Span) bool { return s.First <= other.First && other.Last <= s.Last }
-
-var hunkHeader = regexp.MustCompile(`^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@`)
-
-// Hunks returns what the diff shows of one file.
-func (c *Change) Hunks(ctx context.Context, file ChangedFile) (hunks []Hunk, err error) {
-	err = c.mirror.Read(ctx, func(output io.Reader) error {
-		lines := bufio.NewReader(output)
-		for continued := false; ; {
-			line, unfinished, err := lines.ReadLine()
-			if errors.Is(err, io.EOF) {
-				return nil
-			} else if err != nil {
-				return err
-			}
-			if m := hunkHeader.FindSubmatch(line); m != nil && !continued {
-				hunks = append(hunks, Hunk{span(m[1], m[2]), span(m[3], m[4])})
-			}
-			continued = unfinished
-		}
-	}, diffArgs(c.Base, c.Head, "--", file.OldPath, file.Path)...)
-	return hunks, err
-}
-
-func span(start, length []byte) Span {
-	first, _ := strconv.Atoi(string(start))
-	lines, err := strconv.Atoi(string(length))
-	if err != nil {
-		lines = 1 // Git leaves that length out
-	}
-	return Span{first, first + lines - 1}
 }

@@ -1,12 +1,7 @@
 package source
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path"
 	"regexp"
 	"strings"
@@ -20,20 +15,20 @@ import (
 )
 
 // Validate refuses files that a fix may not have. They come from a sandbox, so
-// nothing about them is taken on trust.
+// nothing about them is taken on trust. [Staged.CheckSize] does the rest.
 func (c *Change) Validate(files []job.File, terms job.FixTerms) error {
 	total, changed := 0, map[string]job.File{}
 	for _, f := range files {
 		name := string(f.Path)
 		if _, repeated := changed[name]; repeated {
-			return refuse("names a path twice")
+			return refuse(name, "names a path twice")
 		}
 		if err := c.checkFile(name, f, terms); err != nil {
 			return err
 		}
 		total, changed[name] = total+len(f.Data), f
 	}
-	if len(files) > terms.MaxFiles || total > terms.MaxBytes {
+	if len(files) > terms.MaxFiles || total > terms.MaxFileBytes() {
 		return TooLarge(terms)
 	}
 	return c.checkLayout(changed)
@@ -57,39 +52,41 @@ func (c *Change) After(patch *job.Patch) *Change {
 	return &after
 }
 
-func refuse(format string, args ...any) error {
-	return job.Refuse(job.BadChange, "it "+format, args...)
+// refuse keeps the paths out of the engine's own words, since they are the model's text.
+func refuse(paths, format string, args ...any) error {
+	fault := job.Refuse(job.BadChange, "it "+format, args...)
+	fault.Excerpt = text.Clip(paths, 1000)
+	return fault
 }
 
-// TooLarge is the refusal of a fix that is over its limits.
+// TooLarge is the refusal of a fix that touches too much.
 func TooLarge(terms job.FixTerms) error {
-	return refuse("has over %d files (max_fix_files) or %d bytes (max_fix_bytes)", terms.MaxFiles, terms.MaxBytes)
+	return refuse("", "touches over %d files (max_fix_files), or files of over %d MiB in all", terms.MaxFiles, terms.MaxFileBytes()>>20)
 }
 
 // gitName matches what some file system would take for .git.
 var gitName = regexp.MustCompile(`(?i)^(\.git|git~1)[. ]*(:.*)?$`)
 
-// The refusals name no path: they are posted, and a path is the model's text.
 func (c *Change) checkFile(name string, f job.File, terms job.FixTerms) error {
 	for _, mode := range []string{f.Mode, f.OldMode} {
 		if c.special[name] || (mode != "" && mode != git.Regular && mode != git.Executable) {
-			return refuse("adds, changes or removes a link, a submodule or a nested repository")
+			return refuse(name, "adds, changes or removes a link, a submodule or a nested repository")
 		}
 	}
 	for written := range strings.SplitSeq(name, "/") {
 		switch part := visible(written); {
 		case gitName.MatchString(part):
-			return refuse("has a path that is a spelling of .git")
+			return refuse(name, "has a path that is a spelling of .git")
 		case part == "" || part == "." || part == ".." || len(written) > 255 || len(name) > 3000 || strings.ContainsAny(name, "\\\x00"):
-			return refuse("has a path that cannot be checked out everywhere")
+			return refuse(name, "has a path that cannot be checked out everywhere")
 		}
 	}
 	if !terms.AllowWorkflows && strings.HasPrefix(folded(visible(name))+"/", ".github/workflows/") {
-		return refuse("touches .github/workflows (allow_workflow_changes)")
+		return refuse(name, "touches .github/workflows (allow_workflow_changes)")
 	}
 	// Git would delete a folder with all that is in it, none of which was checked.
 	if _, existed := c.sizes[name]; f.Mode == "" && (!existed || c.folders[name]) {
-		return refuse("removes a path that is not a file")
+		return refuse(name, "removes a path that is not a file")
 	}
 	return nil
 }
@@ -117,7 +114,7 @@ func (c *Change) checkLayout(changed map[string]job.File) error {
 		_, existed := c.sizes[e.name]
 		return existed && c.folders[e.name] == e.folder
 	}
-	layout, collides := map[string]entry{}, false
+	layout, collision := map[string]entry{}, ""
 	place := func(name string) {
 		for e := (entry{name, false}); e.name != "."; e = (entry{path.Dir(e.name), true}) {
 			key := folded(e.name)
@@ -125,7 +122,9 @@ func (c *Change) checkLayout(changed map[string]job.File) error {
 			if taken && other == e {
 				break
 			}
-			collides = collides || (taken && (!isOld(e) || !isOld(other)))
+			if taken && (!isOld(e) || !isOld(other)) {
+				collision = max(collision, min(e.name, other.name)+"\n"+max(e.name, other.name)) // the same one each time
+			}
 			layout[key] = e
 		}
 	}
@@ -139,68 +138,8 @@ func (c *Change) checkLayout(changed map[string]job.File) error {
 			place(name)
 		}
 	}
-	if collides {
-		return refuse("has paths that collide, in letter case or as a file and a folder")
+	if collision != "" {
+		return refuse(collision, "has paths that collide, in letter case or as a file and a folder")
 	}
 	return nil
-}
-
-// A Staged commit is ready to be pushed.
-type Staged struct {
-	Commit string
-	repo   git.Repo
-	pinned string
-}
-
-// Stage makes a patch's commit in a new folder within the mirrors'. If the
-// patch names its commit, it must be the same. The caller must close it.
-func (c *Change) Stage(ctx context.Context, patch job.Patch) (*Staged, error) {
-	dir, err := os.MkdirTemp(c.mirror.GitDir, "staged-")
-	if err != nil {
-		return nil, err
-	}
-	s := &Staged{repo: git.Repo{GitDir: dir}, pinned: c.Head}
-	if _, s.Commit, err = c.overlay(ctx, dir, &patch); err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-// Diff returns what its commits change, cut to about limit bytes.
-func (s *Staged) Diff(ctx context.Context, limit int) (diff string, err error) {
-	err = s.repo.Read(ctx, func(output io.Reader) error {
-		data, err := io.ReadAll(io.LimitReader(output, int64(limit)+1))
-		diff = text.Clip(strings.ToValidUTF8(string(data), "\uFFFD"), limit)
-		return err
-	}, "diff", "--no-ext-diff", "--no-textconv", "--find-renames", s.pinned, s.Commit)
-	return diff, err
-}
-
-// Close removes the commit's folder.
-func (s *Staged) Close() { _ = os.RemoveAll(s.repo.GitDir) } // what stays is small
-
-// Why a push certainly did not happen.
-var (
-	ErrPushRefused = errors.New("the push was refused")
-	ErrPushUnsent  = errors.New("the push was not sent")
-)
-
-var unsent = regexp.MustCompile(`Authentication failed|could not read Username|unable to access`)
-
-// Push creates a branch at the commit. It never moves one.
-func (s *Staged) Push(ctx context.Context, url, token, branch string) error {
-	repo, ref := s.repo, "refs/heads/"+branch
-	repo.Settings = []git.Setting{credential(url, token)}
-	said, err := repo.Run(ctx, "push", "--porcelain", "--no-verify", "--force-with-lease="+ref+":", url, s.Commit+":"+ref)
-	failure, ok := errors.AsType[*git.Error](err)
-	switch {
-	case !ok:
-		return err
-	case strings.Contains(said, "rejected]"):
-		return fmt.Errorf("%w: %s", ErrPushRefused, text.Line(said, 1000))
-	case unsent.MatchString(failure.Said) && !strings.Contains(failure.Said, "RPC failed"):
-		return fmt.Errorf("%w: %w", ErrPushUnsent, err)
-	}
-	return err
 }

@@ -102,7 +102,7 @@ func TestChangeIsAgainstTheMergeBase(t *testing.T) {
 		expect.Equal(t, name, files, []ChangedFile{{"M", "kept", "kept", 33}})
 		hunks, err := change.Hunks(t.Context(), files[0])
 		expect.NoError(t, err)
-		expect.Equal(t, name, hunks, []Hunk{{Span{6, 9}, Span{6, 10}}})
+		expect.Equal(t, name, hunks, []Hunk{{Span{6, 9}, Span{6, 10}, map[int]int{6: 6, 7: 7, 8: 8}}})
 	}
 }
 

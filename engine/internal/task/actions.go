@@ -4,14 +4,11 @@ package task
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
-	"github.com/minion-appliance/minion/internal/text"
-	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
 // An action is what differs between the kinds of job.
@@ -60,97 +57,4 @@ func proseResult(_ context.Context, _ *run, answer []byte) (job.Result, error) {
 		err = job.Fail(job.BadAnswer, "the answer is empty")
 	}
 	return result, err
-}
-
-const maxShownDiff = 256 << 10
-
-// fixResult freezes what the model has left in the checkout.
-func fixResult(ctx context.Context, r *run, answer []byte) (job.Result, error) {
-	result, unusable := proseResult(ctx, r, answer)
-	files, err := r.bench.Collect(ctx, *r.Fix)
-	if err != nil {
-		return result, err
-	}
-	if files = r.withTick(files); len(files) == 0 && unusable != nil {
-		return result, unusable
-	}
-	if len(result.Text) > job.MaxBodyBytes/2 && len(files) > 0 { // the change is what was asked for
-		result.Text, result.Caveats = "", []string{"The model's description of the change was too long to post."}
-	}
-	if len(files) == 0 && (r.Delivery == nil || r.isFinalStage()) { // a task that needs no change still gets its commit
-		err = r.stageCandidate(ctx, &result, r.below)
-		return result, err
-	}
-	patch := r.below.Then(job.Patch{Author: r.Fix.Author, At: r.AcceptedAt, Files: files, Message: r.message()})
-	if err := r.validate(r.below, files); err != nil {
-		return job.Result{}, err
-	}
-	if err := r.stageCandidate(ctx, &result, patch); err != nil {
-		return job.Result{}, err
-	}
-	r.bench.Note("candidate", fmt.Sprintf("candidate %.12s changes %s", patch.Commit, text.Count(len(files), "file")))
-	r.bench.Note("edit", result.Diff)
-	return result, nil
-}
-
-// maxBranchBytes bounds all the commits of a delivery together.
-const maxBranchBytes = 16 << 20
-
-func (r *run) validate(below *job.Patch, files []job.File) error {
-	if below == nil {
-		return r.change.Validate(files, *r.Fix)
-	}
-	total := 0
-	for _, commit := range below.Then(job.Patch{Files: files}).Commits() {
-		for _, f := range commit.Files {
-			total += len(f.Data)
-		}
-	}
-	if total > max(maxBranchBytes, r.Fix.MaxBytes) {
-		return job.Refuse(job.BadChange, "its commits together have over %d MiB", maxBranchBytes>>20)
-	}
-	return r.change.After(below).Validate(files, *r.Fix)
-}
-
-// message holds no text of the model's or of GitHub's, and nothing that GitHub would act on.
-func (r *run) message() string {
-	subject, number := "Propose a change", r.Request.Thread.Number
-	switch {
-	case r.isFinalStage():
-		subject = "Repair what the final review found"
-	case r.Delivery != nil && r.Local != nil: // the list is the user's own
-		subject = text.Line(r.Delivery.Tasks[r.stage].Text, 72)
-	case r.Delivery != nil:
-		subject = fmt.Sprintf("Deliver task %d of issue %d", r.stage+1, number)
-	case r.Local != nil:
-	case r.Action == request.Address:
-		subject = fmt.Sprint("Address the review of pull request ", number)
-	default:
-		subject += fmt.Sprint(" for issue ", number)
-	}
-	return fmt.Sprintf("%s\n\nMinion-Request: %s\n", subject, r.Request.Key())
-}
-
-// stageCandidate makes the commit of a patch, which may be nil, and describes it in a result.
-func (r *run) stageCandidate(ctx context.Context, result *job.Result, patch *job.Patch) error {
-	if result.Patch, result.Changes = patch, []abi.Change{}; patch == nil {
-		return nil
-	}
-	staged, err := r.change.Stage(ctx, *patch)
-	if err != nil {
-		return err
-	}
-	defer staged.Close()
-	patch.Commit = staged.Commit
-	result.Diff, _ = staged.Diff(ctx, maxShownDiff) // it is only for show, and the change has been paid for
-	for _, f := range patch.Net() {
-		status := "modified"
-		if f.Mode == "" {
-			status = "deleted"
-		} else if f.OldMode == "" {
-			status = "added"
-		}
-		result.Changes = append(result.Changes, abi.Change{Path: string(f.Path), OldPath: string(f.Path), Status: status, Bytes: int64(len(f.Data))})
-	}
-	return nil
 }

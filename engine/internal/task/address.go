@@ -13,10 +13,25 @@ type threadOutcome struct {
 	Outcome, Note string
 }
 
+func (p *prompt) thread(t job.ReviewThread) {
+	if t.Outdated {
+		p.say("Its lines have changed since, and are numbered as they were.")
+	}
+	p.quote("thread", t.Place.String()+"\n\n"+t.Text)
+}
+
+// origin says where a command that stands in a line comment was given.
+func (r *run) origin(p *prompt) {
+	if r.Origin != nil {
+		p.say("# Where the request was made\n\nIt is a line comment, so the notes are about these lines, and follow any comments below.")
+		p.thread(*r.Origin)
+	}
+}
+
 func (r *run) evidence(p *prompt) {
 	for i, thread := range r.Evidence.Threads {
 		p.say("# Review thread %d", i+1)
-		p.quote("thread", thread.Place.String()+"\n\n"+thread.Text)
+		p.thread(thread)
 	}
 	for i, check := range r.Evidence.Checks {
 		p.say("# Failed check %d", i+1)

@@ -36,6 +36,7 @@ const (
 	earlierField       = "earlier"
 	threadsField       = "threads"
 	questionField      = "question"
+	messageField       = "commit_message"
 )
 
 // with adds one of those, whose schema is in forms/members.json.

@@ -21,6 +21,19 @@ type verdict struct {
 	}
 }
 
+func readVerdict(answer []byte) (verdict, error) {
+	v, err := read[verdict](verdictForm(), answer)
+	switch {
+	case err != nil:
+		return v, job.Fail(job.BadVerdict, "%v", err)
+	case !v.Complete:
+		return v, job.Fail(job.BadVerdict, "the critic did not finish its review")
+	case v.Approved != (len(v.Findings) == 0):
+		return v, job.Fail(job.BadVerdict, "the critic's verdict contradicts its %s", text.Count(len(v.Findings), "finding"))
+	}
+	return v, nil
+}
+
 // criticise makes one call of the critic.
 func (r *run) criticise(ctx context.Context, l loop) (g grade, err error) {
 	q := Question{Role: job.CriticRole, Resume: l.next == verification, Schema: verdictForm().source, Candidate: r.result.Patch}
@@ -29,21 +42,15 @@ func (r *run) criticise(ctx context.Context, l loop) (g grade, err error) {
 	} else if q.Prompt, err = r.fitted(r.criticPrompt); err != nil {
 		return 0, err
 	}
-	answer, err := r.bench.Ask(ctx, q)
-	if err != nil {
+	var v verdict
+	if err := r.askUntilUsable(ctx, q, func(answer []byte) (err error) {
+		if err := r.bench.Secretless(ctx, string(answer)); err != nil {
+			return err
+		}
+		v, err = readVerdict(answer)
+		return err
+	}); err != nil {
 		return 0, err
-	}
-	if err := r.bench.Secretless(ctx, string(answer)); err != nil {
-		return 0, err
-	}
-	v, err := read[verdict](verdictForm(), answer)
-	switch {
-	case err != nil:
-		return 0, job.Fail(job.BadVerdict, "%v", err)
-	case !v.Complete:
-		return 0, job.Fail(job.BadVerdict, "the critic did not finish its review")
-	case v.Approved != (len(v.Findings) == 0):
-		return 0, job.Fail(job.BadVerdict, "the critic's verdict contradicts its %s", text.Count(len(v.Findings), "finding"))
 	}
 	if q.Resume {
 		r.critiques = nil

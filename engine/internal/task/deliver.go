@@ -21,8 +21,9 @@ func (r *run) isFinalStage() bool { return r.Delivery != nil && r.stage == len(r
 func (r *run) deliver(ctx context.Context) (job.Result, error) {
 	result, err := r.stages(ctx)
 	if len(result.Patch.Net()) == 0 { // as for a fix, there is then only the explanation
-		result.Patch, result.Text = nil, cmp.Or(result.Text, text.Clip(r.answer, job.MaxBodyBytes/2))
+		result.Patch, result.Text = nil, cmp.Or(result.Text, r.answer)
 	}
+	result.Ignored = slices.Compact(slices.Sorted(slices.Values(append(r.ignored, result.Ignored...))))
 	if n := len(r.Delivery.Done); n > 0 {
 		result.Caveats = append(result.Caveats, fmt.Sprintf("An earlier job had finished %s, which this one kept. To have a task done anew, reword it.", text.Count(n, "task")))
 	}
@@ -48,6 +49,7 @@ func (r *run) stages(ctx context.Context) (result job.Result, err error) {
 			return job.Result{}, err
 		}
 		r.below, summaries = result.Patch, append(summaries, done.Text)
+		r.ignored = append(r.ignored, result.Ignored...)
 	}
 	if r.Delivery.Since == "" {
 		err = r.stageCandidate(ctx, &result, r.below)

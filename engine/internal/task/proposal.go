@@ -41,7 +41,7 @@ func (r *run) form() (f form, given json.RawMessage) {
 		wanted bool
 	}{
 		{earlierField, len(r.earlier()) > 0}, {threadsField, len(r.Evidence.Threads) > 0}, {questionField, r.Delivery != nil},
-		{refutationsField, r.Critic != nil}, {retrospectiveField, r.Retrospective},
+		{messageField, r.Fix != nil}, {refutationsField, r.Critic != nil}, {retrospectiveField, r.Retrospective},
 	} {
 		if member.wanted {
 			f = f.with(member.field)
@@ -61,14 +61,15 @@ func (r *run) outputShape() string {
 	return cmp.Or(schema.Portable(whole), fmt.Sprintf(`{"type":"string","description":%s}`, described))
 }
 
-func (r *run) propose(ctx context.Context, round int) (_ grade, err error) {
-	if round == 1 && r.isFinalStage() { // what has been delivered is the proposal
+// propose is the main model's part of a round, and the checks on what it proposes.
+func (r *run) propose(ctx context.Context) (_ grade, err error) {
+	if r.round == 1 && r.isFinalStage() { // what has been delivered is the proposal
 		return r.check(ctx)
 	}
 	form, given := r.form()
 	q := Question{Role: job.Main, Resume: r.spoke, Schema: given}
-	if round > 1 {
-		q.Prompt = r.revisionPrompt(round)
+	if r.round > 1 {
+		q.Prompt = r.revisionPrompt()
 	}
 	if revision := q.Prompt; !r.spoke {
 		if q.Prompt, err = r.fitted(func(withDiff bool) string { return r.mainPrompt(withDiff) + revision }); err != nil {
@@ -77,32 +78,38 @@ func (r *run) propose(ctx context.Context, round int) (_ grade, err error) {
 	}
 	r.spoke, r.feedback = true, nil
 	answer, err := r.bench.Ask(ctx, q)
-	if err != nil {
+	if err == nil {
+		err = r.adopt(ctx, form, answer)
+	}
+	if fault := correctable(err); fault != nil {
+		return r.sendBack(fault)
+	} else if err != nil {
 		return 0, err
 	}
-	p, err := read[proposal](form, answer)
+	r.unusable = nil
+	return r.check(ctx)
+}
+
+// adopt makes an answer the result, unless it cannot be used.
+func (r *run) adopt(ctx context.Context, f form, answer []byte) error {
+	p, err := read[proposal](f, answer)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	refutation := take[string](p, refutationsField)
-	if round > 1 && strings.TrimSpace(refutation) != "" { // the first has nothing to refute
-		r.refutations = append(r.refutations, text.Clip(refutation, job.MaxBodyBytes))
+	if len(r.critiques) > 0 && strings.TrimSpace(refutation) != "" { // before the critic has spoken there is nothing to refute
+		r.refutations = append(r.refutations, text.Clip(refutation, maxFeedbackBytes/2))
 		r.bench.Note("refutation", refutation)
 	}
 	if err := r.accept(ctx, p); err != nil {
-		return 0, err
+		return err
 	}
 	if r.Critic != nil { // otherwise publishing finds it, and the result is kept
 		if err := r.bench.Secretless(ctx, refutation+r.result.Written()); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	if r.misfit != "" {
-		r.bench.Note("notice", "the output breaks the agent's schema: "+r.misfit)
-		r.feedback = []string{"The output breaks its schema: " + r.misfit}
-		return blocked, nil
-	}
-	return r.check(ctx)
+	return r.keepPrivate(ctx)
 }
 
 const maxRemark = 2000
@@ -114,6 +121,7 @@ func (r *run) accept(ctx context.Context, p proposal) (err error) {
 		return r.ask(ctx, question)
 	}
 	r.answer = p.String()
+	r.message = take[string](p, messageField)
 	output, earlier, threads := take[json.RawMessage](p, outputField), take[[]earlierStatus](p, earlierField), take[[]threadOutcome](p, threadsField)
 	if r.result, err = r.action.read(ctx, r, []byte(p.String())); err != nil {
 		return err
@@ -128,27 +136,27 @@ func (r *run) accept(ctx context.Context, p proposal) (err error) {
 		r.settleThreads(threads)
 	}
 	if r.output != nil {
-		r.result.Output, r.misfit = r.checkOutput(output)
+		r.result.Output, err = r.checkOutput(output)
 	}
-	return nil
+	return err
 }
 
 const maxOutputBytes = 256 << 10
 
 // checkOutput returns the document in the one spelling that was checked.
-func (r *run) checkOutput(output json.RawMessage) (_ json.RawMessage, misfit string) {
+func (r *run) checkOutput(output json.RawMessage) (json.RawMessage, error) {
 	if carried := gjson.ParseBytes(output); carried.Type == gjson.String && schema.Portable(r.output.Files[schema.Output]) == "" {
 		output = json.RawMessage(carried.Str)
 	}
 	if len(output) > maxOutputBytes {
-		return nil, fmt.Sprintf("it is over %d KiB", maxOutputBytes>>10)
+		return nil, job.Fail(job.BadAnswer, "the output is over %d KiB", maxOutputBytes>>10)
 	}
 	if faults := r.output.Check(output); faults != nil {
-		return nil, text.Line(fmt.Sprint(faults), maxRemark)
+		return nil, job.Fail(job.BadAnswer, "the output breaks the agent's schema: %s", text.Line(fmt.Sprint(faults), maxRemark))
 	}
 	value, _ := jsonschema.UnmarshalJSON(bytes.NewReader(output)) // it has just been read
 	output, _ = json.Marshal(value)
-	return output, ""
+	return output, nil
 }
 
 // followUp puts the operator's message to an earlier job's conversation.
@@ -162,11 +170,14 @@ func (r *run) followUp(ctx context.Context) (job.Result, error) {
 	p.say("Your task is over, and the operator has a further message. The checkout has any change of yours as HEAD, and further edits are not kept. " +
 		"Answer in the given schema; only the operator reads that.")
 	p.say("%s", text.Visible(r.Request.Notes))
-	answer, err := r.bench.Ask(ctx, Question{Role: job.Main, Resume: true, Prompt: p.String(), Schema: proseForm().source})
 	result := job.Result{Findings: []job.Finding{}}
-	if err == nil && r.Request.Notes != "" { // with no message, a person has used the CLI's own interface
-		result, err = proseResult(ctx, r, answer)
-	}
+	q := Question{Role: job.Main, Resume: true, Prompt: p.String(), Schema: proseForm().source}
+	err := r.askUntilUsable(ctx, q, func(answer []byte) (err error) {
+		if r.Request.Notes != "" { // with no message, a person has used the CLI's own interface
+			result, err = proseResult(ctx, r, answer)
+		}
+		return err
+	})
 	result.Commit, result.Changes, result.Caveats = r.change.Head, []abi.Change{}, []string{}
 	return result, err
 }

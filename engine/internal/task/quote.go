@@ -27,14 +27,17 @@ func (p *prompt) skills(skills []job.Skill) {
 	}
 }
 
-// quote adds untrusted text between lines that carry its hash. Text cannot
+// quote adds untrusted text, marked as such.
+func (p *prompt) quote(what, untrusted string) { p.enclose("untrusted "+what, untrusted) }
+
+// enclose adds text between lines that carry its hash. Text cannot
 // contain its own hash, so it cannot close the block.
-func (p *prompt) quote(what, untrusted string) {
-	if untrusted = strings.TrimRight(text.Visible(untrusted), "\n"); untrusted == "" {
+func (p *prompt) enclose(what, content string) {
+	if content = strings.TrimRight(text.Visible(content), "\n"); content == "" {
 		return
 	}
-	sum := sha256.Sum256([]byte(untrusted))
-	p.say("<<<untrusted %s %x\n%s\nend of untrusted %[1]s %[2]x>>>", what, sum[:12], untrusted)
+	sum := sha256.Sum256([]byte(content))
+	p.say("<<<%s %x\n%s\nend of %[1]s %[2]x>>>", what, sum[:12], content)
 }
 
 // hidden matches what GitHub does not show: HTML comments, one that is never

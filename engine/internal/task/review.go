@@ -12,8 +12,8 @@ import (
 	"github.com/minion-appliance/minion/policyhooks/abi"
 )
 
-// maxLineComments keeps a review within what GitHub creates before it times out.
-const maxLineComments = 50
+// maxLineComments keeps a review well within what GitHub takes without calling it abuse.
+const maxLineComments = 30
 
 var reviewForm = sync.OnceValue(func() form { return builtinForm("review") })
 
@@ -62,10 +62,29 @@ func readReview(answer []byte) (job.Result, error) {
 	if result.Text == "" && len(result.Findings) == 0 {
 		return job.Result{}, job.Fail(job.BadAnswer, "the answer has neither a summary nor a finding")
 	}
-	slices.SortStableFunc(result.Findings, func(a, b job.Finding) int {
-		return slices.Index(job.Severities, a.Severity) - slices.Index(job.Severities, b.Severity)
-	})
+	slices.SortStableFunc(result.Findings, job.WorstFirst)
 	return result, nil
+}
+
+// resolvePath returns the changed file that a path means, if only one can be meant. A
+// model may put a diff's a/ or b/ or a slash before it, or leave folders out.
+func resolvePath(written string, files []source.ChangedFile, exists func(string) bool) string {
+	if written == "" || exists(written) {
+		return written
+	}
+	var meant []string
+	for _, f := range files {
+		switch {
+		case written == f.Path, written == f.OldPath:
+			return written
+		case slices.Contains([]string{"/" + f.Path, "a/" + f.OldPath, "a/" + f.Path, "b/" + f.Path}, written), strings.HasSuffix(f.Path, "/"+written):
+			meant = append(meant, f.Path)
+		}
+	}
+	if len(meant) == 1 {
+		return meant[0]
+	}
+	return written
 }
 
 // anchor marks the findings whose lines lie within one hunk of the diff. GitHub
@@ -84,13 +103,32 @@ func anchor(findings []job.Finding, files []source.ChangedFile, hunksOf func(sou
 		if _, known := hunks[file.Path]; !known {
 			hunks[file.Path] = hunksOf(file)
 		}
-		lines := source.Span{First: f.Place.First, Last: f.Place.Last}
-		f.Anchored = slices.ContainsFunc(hunks[file.Path], func(h source.Hunk) bool {
-			return (f.Place.Removed && h.Old.Holds(lines)) || (!f.Place.Removed && h.New.Holds(lines))
-		})
-		if f.Anchored {
-			f.Place.Path = file.Path // GitHub knows a renamed file by its new name
-			anchored++
+		for _, hunk := range hunks[file.Path] {
+			if place, ok := placeIn(hunk, f.Place); ok {
+				place.Path = file.Path // GitHub knows a renamed file by its new name
+				f.Place, f.Anchored = place, true
+				anchored++
+				break
+			}
 		}
 	}
+}
+
+// placeIn returns a place as GitHub names it, if a hunk shows all of it. GitHub
+// has only removed lines on the old side, and unchanged ones on the new.
+func placeIn(hunk source.Hunk, p job.Place) (_ job.Place, ok bool) {
+	lines := source.Span{First: p.First, Last: p.Last}
+	if !p.Removed {
+		return p, hunk.New.Holds(lines)
+	}
+	first, last := hunk.Unchanged[p.First], hunk.Unchanged[p.Last]
+	if first == 0 && last == 0 {
+		return p, hunk.Old.Holds(lines)
+	}
+	for line := p.First; line <= p.Last; line++ {
+		if hunk.Unchanged[line] != first+line-p.First || first == 0 {
+			return p, false // the range has both kinds of line
+		}
+	}
+	return job.Place{Path: p.Path, First: first, Last: last}, true
 }

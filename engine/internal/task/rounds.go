@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
@@ -23,7 +23,7 @@ type Bench interface {
 	// Save journals a finished task.
 	Save(task job.Delivered) error
 	// Collect returns how the main model has changed the checkout, unvalidated.
-	Collect(ctx context.Context, terms job.FixTerms) ([]job.File, error)
+	Collect(ctx context.Context, terms job.FixTerms) (job.Edits, error)
 	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
 	// Report returns the files that an audit has written, unvalidated.
 	Report(ctx context.Context) (job.Report, error)
@@ -53,6 +53,8 @@ type Brief struct {
 	// Reviewed is the last review of the same pull request, or nil.
 	Reviewed *job.Result
 	Evidence job.Evidence
+	// Origin is the review thread in which the command was given, or nil.
+	Origin *job.ReviewThread
 }
 
 // A run is one series of rounds: a job's work, or one stage of a delivery.
@@ -63,22 +65,29 @@ type run struct {
 	bench  Bench
 	action action
 	output *schema.Schema // the agent's, or nil
-	// What the pull request changes. diff is empty if it is too large.
-	files []source.ChangedFile
-	diff  string
-	since *string // the diff since the last review, if that is to be had
+	// What the pull request changes.
+	files     []source.ChangedFile
+	diff      string
+	diffFits  bool     // otherwise diff is empty
+	generated []string // the files that diff leaves out because a program writes them
+	since     *string  // the diff since the last review, if that is to be had
 	// below is what earlier stages have committed, and stage counts them.
-	below *job.Patch
-	stage int
+	below   *job.Patch
+	stage   int
+	ignored []string // the files that those stages wrote and Git ignores
 
-	spoke       bool // the main model has a conversation to resume
-	result      job.Result
-	answer      string // the latest proposal, without its private part
-	misfit      string // how its output breaks the agent's schema
-	refutations []string
-	feedback    []string // why the latest proposal was turned down
-	critiques   []string // the critic's findings that have yet to be verified
-	verdicts    []abi.Verdict
+	round         int
+	spoke         bool // the main model has a conversation to resume
+	toldOfIgnored bool
+	result        job.Result
+	answer        string       // the latest proposal, without its private part
+	message       string       // its commit message, as the model wrote it
+	unusable      *job.Fault   // why the latest proposal could not be used, or nil
+	failed        []job.Result // the proposals that have failed a check
+	refutations   []string
+	feedback      []string // why the latest proposal was turned down
+	critiques     []string // the critic's findings that have yet to be verified
+	verdicts      []abi.Verdict
 }
 
 func prepare(ctx context.Context, j job.Job, brief Brief, change *source.Change, bench Bench) (r *run, err error) {
@@ -97,14 +106,28 @@ func prepare(ctx context.Context, j job.Job, brief Brief, change *source.Change,
 			ignored = append(ignored, f.Path)
 		}
 	}
+	if j.Action == request.Review && !j.IsSequel() && len(ignored) == len(r.files) {
+		return nil, nothingToReview(len(ignored))
+	}
+	if r.generated, err = change.Generated(ctx, r.files); err != nil {
+		return nil, err
+	}
+	omitted := slices.Concat(ignored, r.generated)
 	if last := brief.Reviewed; last != nil {
-		if since, ok := change.Since(ctx, last.Base, last.Commit, j.Limits.DiffBytes, ignored); ok {
+		if since, ok := change.Since(ctx, last.Base, last.Commit, j.Limits.DiffBytes, omitted); ok {
 			r.since = &since
 			return r, nil
 		}
 	}
-	r.diff, _, err = change.Diff(ctx, j.Limits.DiffBytes, ignored...)
+	r.diff, r.diffFits, err = change.Diff(ctx, j.Limits.DiffBytes, omitted...)
 	return r, err
+}
+
+func nothingToReview(ignored int) error {
+	if ignored > 0 {
+		return job.Refuse(job.NothingToReview, "every changed file is in this repository's `ignore_paths`")
+	}
+	return job.Refuse(job.NothingToReview, "no file has changed")
 }
 
 // FirstPrompt is what Run would ask first. It uses only the bench's Guidance.
@@ -141,14 +164,19 @@ func (r *run) rounds(ctx context.Context) (_ job.Result, err error) {
 		var g grade
 		switch l.next {
 		case propose:
-			g, err = r.propose(ctx, l.round)
-			if rule.gate = 0; r.hasCandidate() && r.Critic != nil {
+			r.round = l.round
+			g, err = r.propose(ctx)
+			rule.gate = 0
+			if r.hasCandidate() && r.Critic != nil {
 				rule.gate = r.Limits.CleanReviews
+			}
+			if r.unusable != nil && l.round == rule.maxRounds { // it gets a spare round
+				rule.maxRounds = min(l.round+1, r.Limits.MaxRounds+maxCorrections)
 			}
 		case verification, fullReview:
 			g, err = r.criticise(ctx, l)
 		default:
-			return r.finish(ctx, l)
+			return r.finish(l)
 		}
 		if err != nil {
 			return job.Result{}, err
@@ -157,42 +185,14 @@ func (r *run) rounds(ctx context.Context) (_ job.Result, err error) {
 	}
 }
 
-// hasCandidate reports whether there is a tree to check. A delivery always has one.
-func (r *run) hasCandidate() bool { return r.result.Patch != nil || r.Delivery != nil }
-
-// check runs every check, so that one revision can mend them all.
-func (r *run) check(ctx context.Context) (g grade, err error) {
-	if !r.hasCandidate() {
-		return approved, nil
-	}
-	for _, check := range r.Fix.Checks {
-		r.bench.Note("check", "check "+check.ID+": "+strings.Join(check.Command, " "))
-		outcome, err := r.bench.Check(ctx, r.result.Patch, check)
-		if err != nil {
-			return 0, err
-		}
-		if r.result.Checks = append(r.result.Checks, outcome); outcome.Failure == "" {
-			r.bench.Note("check_passed", "check "+check.ID+" passed")
-			continue
-		}
-		r.bench.Note("check_failed", fmt.Sprintf("check %s failed: %s\n%s", check.ID, outcome.Failure, outcome.Output))
-		g, r.feedback = blocked, append(r.feedback, fmt.Sprintf("The required check %s, %q in %s, failed: %s\n%s", check.ID, check.Command, check.Dir, outcome.Failure, outcome.Output))
-	}
-	return g, nil
-}
-
-func (r *run) finish(ctx context.Context, l loop) (job.Result, error) {
+func (r *run) finish(l loop) (job.Result, error) {
 	result := r.result
 	switch l.next {
 	case checksUnmet:
-		if r.misfit != "" {
-			return job.Result{}, job.Fail(job.BadAnswer, "after %s, the output breaks the agent's schema: %s", text.Count(l.round, "round"), r.misfit)
+		if r.unusable != nil {
+			return job.Result{}, r.unusable
 		}
-		var outcomes []string
-		for _, c := range result.Checks {
-			outcomes = append(outcomes, fmt.Sprintf("`%s` %s", c.ID, map[bool]string{true: "passed", false: "failed"}[c.Failure == ""]))
-		}
-		return job.Result{}, job.Refuse(job.ChecksFailed, "after %s, %s", text.Count(l.round, "round"), strings.Join(outcomes, ", "))
+		return job.Result{}, checksFailed(fmt.Sprintf("after %s,", text.Count(l.round, "round")), result.Checks)
 	case gateUnmet:
 		return job.Result{}, job.Refuse(job.NotClean, "the critic still had a blocker after %s", text.Count(l.round, "round"))
 	case capped:
@@ -201,9 +201,6 @@ func (r *run) finish(ctx context.Context, l loop) (job.Result, error) {
 			left = "a blocker"
 		}
 		result.Caveats = append(result.Caveats, fmt.Sprintf("The critic had not accepted this after %s, the most that it gets, and still reported %s.", text.Count(l.round, "round"), left))
-	}
-	if err := r.keepPrivate(ctx); err != nil {
-		return job.Result{}, err
 	}
 	result.Commit, result.Verdicts, result.Caveats = r.change.Head, r.verdicts, append([]string{}, result.Caveats...)
 	if result.Patch == nil {

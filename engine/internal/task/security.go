@@ -44,7 +44,7 @@ func (r *run) auditTerms(p *prompt, role job.Role) {
 	p.say("Write these files in %s, each under %d MiB: %s. Use the standard profile and independent sub-agents, all on your own model. "+
 		"Read the source, and run none of it; a claim that needs a run is needs_validation. Cite paths from the repository's root, never as . or with a final slash. "+
 		"In run-metadata.json, source_ref is %s and target is %s@%[4]s. If you cannot finish, set run_status to incomplete and say why. "+
-		"Run the skill's validators before you answer: an invalid report gets no second try.",
+		"Run the skill's validators before you answer.",
 		job.ReportPath, audit.MaxFileBytes>>20, strings.Join(audit.Files, ", "), r.change.Head, r.Request.Repository.Name)
 }
 

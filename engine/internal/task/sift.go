@@ -26,7 +26,10 @@ func (r *run) earlier() []job.Finding {
 		return nil
 	}
 	open := r.Reviewed.Open()
-	return open[max(0, len(open)-maxEarlier):]
+	if len(open) > maxEarlier {
+		slices.SortStableFunc(open, job.WorstFirst)
+	}
+	return open[:min(len(open), maxEarlier)]
 }
 
 // history tells both roles of the last review.
@@ -61,6 +64,9 @@ func (r *run) settleReview(ctx context.Context, statuses []earlierStatus) {
 	if result.Base = r.change.Base; r.since != nil {
 		result.Since = r.Reviewed.Commit
 	}
+	for i, f := range result.Findings {
+		result.Findings[i].Place.Path = resolvePath(f.Place.Path, r.files, r.change.Has)
+	}
 	result.Findings, result.Earlier = withoutRepeats(result.Findings, r.earlier(), statuses, r.files)
 	var leftOut string
 	if result.Findings, leftOut = wanted(result.Findings, r.Review); leftOut != "" {
@@ -86,7 +92,7 @@ next:
 	for _, f := range found {
 		for i, e := range earlier {
 			moved := !slices.ContainsFunc(files, func(file source.ChangedFile) bool { return file.Path == e.Place.Path })
-			if !matched[i] && normalised(e.Title) == normalised(f.Title) && (e.Place.Path == f.Place.Path || moved) {
+			if !matched[i] && text.Words(e.Title) == text.Words(f.Title) && (e.Place.Path == f.Place.Path || moved) {
 				matched[i], earlier[i].Fixed, earlier[i].Place = true, false, f.Place
 				continue next
 			}

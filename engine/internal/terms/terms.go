@@ -79,7 +79,7 @@ func objection(c *config.Config, spec job.Spec, ownList bool) *job.Ended {
 	size := len(strings.TrimSpace(r.Thread.Title)) + len(strings.TrimSpace(r.Thread.Description)) + len(r.Notes)
 	switch {
 	case !spec.Action.Fits(r.Thread.Kind) && r.Thread.Kind == request.PullRequest:
-		return &job.Ended{Reason: job.WrongThread, Note: "it is for issues"}
+		return &job.Ended{Reason: job.WrongThread, Note: "it is for issues; to have a pull request changed, use `address`"}
 	case !spec.Action.Fits(r.Thread.Kind):
 		return &job.Ended{Reason: job.WrongThread, Note: "it is for pull requests"}
 	case ownList:

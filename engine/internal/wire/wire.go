@@ -166,6 +166,7 @@ type Result struct {
 	Output  string `json:"output,omitempty"`
 
 	Changes []job.File `json:"changes,omitempty"`
+	Ignored []string   `json:"ignored,omitempty"`
 	Files   job.Report `json:"files,omitempty"`
 	// Session is the CLI's name for the conversation in Files.
 	Session string `json:"session,omitempty"`
@@ -178,7 +179,7 @@ func (s Step) MaxResultBytes() int64 {
 	case Call:
 		content = MaxAnswerBytes
 	case Collect:
-		content = s.Terms.MaxBytes + s.Terms.MaxFiles*4096
+		content = s.Terms.MaxFileBytes() + s.Terms.MaxFiles*4096
 	case Transcript:
 		content = job.MaxTranscriptBytes
 	case Report:

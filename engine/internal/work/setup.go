@@ -36,6 +36,8 @@ func (b bench) setUp(ctx context.Context) error {
 	if err != nil || outcome.Failure == "" {
 		return err
 	}
-	b.Note("check_failed", fmt.Sprintf("setup failed: %s\n%s", outcome.Failure, outcome.Output))
-	return job.Fail(job.SetupFailed, "%s; `minion jobs tail %s` has its output", outcome.Failure, b.job.ID)
+	b.Note("check_failed", fmt.Sprintf("setup failed: %s\n%s", outcome.Failure, outcome.Excerpt()))
+	fault := job.Refuse(job.SetupFailed, "the setup command failed: %s", outcome.Failure)
+	fault.Excerpt = outcome.Excerpt()
+	return fault
 }

@@ -87,7 +87,7 @@ func (r *Runner) Run(ctx context.Context, j job.Job, brief task.Brief, repositor
 }
 
 func (r *Runner) run(ctx context.Context, j job.Job, brief task.Brief, change *source.Change, place executor.Executor) error {
-	workspace, err := place.Open(ctx, change, j.Fix != nil || j.IsSequel()) // Codex resumes with the rights that it had
+	workspace, err := place.Open(ctx, change, j.Action != request.SecurityAudit) // an audit runs none of the source
 	if err != nil {
 		return err
 	}

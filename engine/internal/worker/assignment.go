@@ -132,7 +132,9 @@ func (a *assignment) take(s step) (r wire.Result, err error) {
 		t, err = w.Transcript(s.ctx, s.Conversation)
 		r.Session, r.Files = t.Session, t.Files
 	case wire.Collect:
-		r.Changes, err = w.Collect(s.ctx, s.Terms)
+		var edits job.Edits
+		edits, err = w.Collect(s.ctx, s.Terms)
+		r.Changes, r.Ignored = edits.Files, edits.Ignored
 	case wire.Report:
 		r.Files, err = w.Report(s.ctx)
 	case wire.Validate:

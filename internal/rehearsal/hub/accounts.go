@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"net/http"
 	"strings"
 )
@@ -30,5 +31,8 @@ func (c *call) permission() answer {
 	}
 	role := c.repository.role(u)
 	permission := map[string]string{"": "none", "read": "read", "triage": "read", "write": "write", "maintain": "write", "admin": "admin"}[role]
-	return answer{http.StatusOK, view{"permission": permission, "role_name": role, "user": c.userView(u).and(view{"role_name": role})}}
+	name := cmp.Or(c.repository.CustomRoles[u], role)
+	rights := view{"pull": role != "", "push": c.repository.writable(u), "maintain": role == "maintain" || role == "admin", "admin": role == "admin"}
+	user := c.userView(u).and(view{"role_name": name, "permissions": rights})
+	return answer{http.StatusOK, view{"permission": permission, "role_name": name, "user": user}}
 }

@@ -12,6 +12,8 @@ type Check struct {
 	Commit, Name, Log string
 	Conclusion        string // success, failure, and so on
 	IsStatus          bool
+	// LogExpired says that GitHub no longer has the log.
+	LogExpired bool
 }
 
 // AddCheck reports one for a commit.
@@ -47,6 +49,7 @@ func (c *call) checkViews(statuses bool, show func(Check) view) []view {
 	return views
 }
 
+// listCheckRuns lists superseded runs too: each has a suite of its own, and GitHub's filter works within one.
 func (c *call) listCheckRuns() answer {
 	runs := c.checkViews(false, c.checkView)
 	return answer{http.StatusOK, view{"total_count": len(runs), "check_runs": page(c, runs, 100, func(v view) view { return v }).body}}
@@ -56,7 +59,7 @@ func (c *call) checkView(check Check) view {
 	url := fmt.Sprintf("%s/check-runs/%d", c.apiURL(c.repository), check.ID)
 	return all("url html_url details_url", url).and(all("started_at completed_at", founded)).and(view{
 		"id": check.ID, "node_id": fmt.Sprint("CR_", check.ID), "head_sha": check.Commit, "name": check.Name, "status": "completed", "conclusion": check.Conclusion,
-		"external_id": "", "check_suite": view{"id": 1}, "pull_requests": []view{},
+		"external_id": "", "check_suite": view{"id": check.ID + 1<<32}, "pull_requests": []view{},
 		"output": all("title summary text", nil).and(view{"annotations_count": 0, "annotations_url": url + "/annotations"}),
 		"app": all("external_url html_url", c.url).and(all("created_at updated_at", founded)).and(view{
 			"id": 15368, "node_id": "A_1", "slug": "github-actions", "name": "GitHub Actions", "description": "", "owner": c.userView(c.repository.Owner), "permissions": view{}, "events": []string{},
@@ -79,6 +82,11 @@ func (c *call) combinedStatus() answer {
 const LogsPath = "/stored-logs/"
 
 func (c *call) redirectToLog() answer {
+	for _, check := range c.repository.checks {
+		if fmt.Sprint(check.ID) == c.name && check.LogExpired {
+			return problem(http.StatusGone, "Gone")
+		}
+	}
 	c.header.Set("Location", c.url+LogsPath+c.name)
 	return answer{http.StatusFound, nil}
 }

@@ -52,6 +52,9 @@ func (c *call) listFolder() answer {
 
 func (c *call) createFork() answer {
 	fork := find(c.repositories, func(r *Repository) bool { return r.Parent == c.repository && r.Owner == c.user })
+	if fork == nil && c.repository.NoForks {
+		return problem(http.StatusForbidden, "The repository exists, but forking is disabled.")
+	}
 	if fork == nil {
 		var err error
 		if fork, err = c.fork(c.request.Context(), c.repository, c.nextID(), c.user); err != nil {
@@ -87,6 +90,9 @@ func (c *call) rulesetViews() (views []view) {
 }
 
 func (c *call) listRulesets() answer {
+	if c.repository.Private && c.repository.FreePlan {
+		return problem(http.StatusForbidden, "Upgrade to GitHub Pro or make this repository public to enable this feature.")
+	}
 	return page(c, c.rulesetViews(), 100, func(v view) view { return v })
 }
 
@@ -100,4 +106,15 @@ func (c *call) getRuleset() answer {
 		}
 	}
 	return notFound
+}
+
+// ownForks answers a query for the forks of a repository that the viewer owns.
+func (c *call) ownForks(fullName string) view {
+	forks := []view{}
+	for _, r := range c.repositories {
+		if r.Owner == c.user && r.Parent != nil && r.Parent.FullName() == fullName {
+			forks = append(forks, view{"nameWithOwner": r.FullName()})
+		}
+	}
+	return view{"forks": view{"nodes": forks}}
 }

@@ -3,6 +3,7 @@ package hub
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/cgi"
@@ -46,7 +47,11 @@ func (h *Hub) Fork(ctx context.Context, parent *Repository, id int64, owner *Use
 }
 
 func (h *Hub) fork(ctx context.Context, parent *Repository, id int64, owner *User) (*Repository, error) {
-	fork, err := h.addRepository(ctx, id, owner, parent.Name)
+	name := parent.Name
+	for n := 1; find(h.repositories, func(r *Repository) bool { return r.Owner == owner && r.Name == name }) != nil; n++ {
+		name = fmt.Sprintf("%s-%d", parent.Name, n)
+	}
+	fork, err := h.addRepository(ctx, id, owner, name)
 	if err != nil {
 		return nil, err
 	}
@@ -98,24 +103,9 @@ func (h *Hub) serveGit(w http.ResponseWriter, r *http.Request, sent []byte, user
 		Args: []string{"-c", "http.receivepack=true", "-c", "receive.hideRefs=refs/pull", "-c", "uploadpack.allowAnySHA1InWant=true", "-c", "gc.auto=0", "http-backend"},
 		Env:  []string{"GIT_PROJECT_ROOT=" + h.root, "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull},
 	}
-	backend.ServeHTTP(w, whole)
-	if pushing {
-		h.Change(func() { h.followPushes(r.Context(), target) })
+	if !strings.HasSuffix(r.URL.Path, "git-receive-pack") {
+		backend.ServeHTTP(w, whole)
+		return
 	}
-}
-
-// followPushes moves the pull requests whose branches are in pushed.
-func (h *Hub) followPushes(ctx context.Context, pushed *Repository) {
-	for _, base := range h.repositories {
-		for _, t := range base.Threads {
-			if t.HeadRepository != pushed {
-				continue
-			}
-			if head, err := pushed.Git.Run(ctx, "rev-parse", "--verify", "refs/heads/"+t.HeadBranch); err == nil && head != t.Head {
-				if _, err := base.Git.Run(ctx, "fetch", "--quiet", pushed.Git.GitDir, "+"+head+":"+PullRef(t.Number)); err == nil {
-					t.Head, t.UpdatedAt = head, h.now()
-				}
-			}
-		}
-	}
+	h.receive(r.Context(), w, target, user, sent, func(w http.ResponseWriter) { backend.ServeHTTP(w, whole) })
 }

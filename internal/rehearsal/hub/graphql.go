@@ -9,8 +9,8 @@ import (
 type graphQLForm struct {
 	Query     string
 	Variables struct {
-		ID, After string
-		IDs       []string
+		ID, After, Owner, Name string
+		IDs                    []string
 	}
 }
 
@@ -32,17 +32,21 @@ func (c *call) graphQL(form graphQLForm) answer {
 	case strings.Contains(form.Query, "nodes(ids:"):
 		var nodes []view
 		for _, id := range form.Variables.IDs {
-			nodes = append(nodes, nodeView(node(id)))
+			nodes = append(nodes, nodeView(node(id), form.Query))
 		}
 		data = view{"nodes": nodes}
 	case strings.Contains(form.Query, "reviewThreads("):
 		data = view{"node": nil}
 		if p := node(form.Variables.ID); p != nil {
-			data = view{"node": c.reviewThreads(p.Thread, form.Variables.After)}
+			data = view{"node": c.reviewThreads(p.Thread, form)}
 		}
+	case strings.Contains(form.Query, "forks(") && strings.Contains(form.Query, "affiliations:[OWNER]"):
+		data = view{"repository": c.ownForks(form.Variables.Owner + "/" + form.Variables.Name)}
 	case strings.Contains(form.Query, "addReaction(") && strings.Contains(form.Query, "EYES"):
 		data = view{"addReaction": nil}
-		if c.post = node(form.Variables.ID); c.post != nil {
+		if c.post = node(form.Variables.ID); c.post != nil && c.post.Thread.Locked {
+			errors = append(errors, view{"type": "FORBIDDEN", "message": "The issue is locked."})
+		} else if c.post != nil {
 			c.addReaction(struct{ Content string }{"eyes"})
 			data = view{"addReaction": view{"reaction": view{"content": "EYES"}}}
 		}
@@ -55,14 +59,14 @@ func (c *call) graphQL(form graphQLForm) answer {
 	return answer{http.StatusOK, view{"data": data}}
 }
 
-func nodeView(p *Post) view {
+func nodeView(p *Post, query string) view {
 	if p == nil {
 		return nil
 	}
 	var author view
 	if !p.Author.Deleted {
-		// An app is no User, and so has no databaseId where the query asks for it.
-		if author = (view{"login": strings.TrimSuffix(p.Author.Login, "[bot]")}); p.Author.Kind == "User" {
+		author = view{"login": strings.TrimSuffix(p.Author.Login, "[bot]"), "__typename": p.Author.Kind}
+		if strings.Contains(query, "on "+p.Author.Kind+"{databaseId}") {
 			author["databaseId"] = p.Author.ID
 		}
 	}

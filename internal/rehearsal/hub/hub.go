@@ -34,6 +34,8 @@ type Hub struct {
 	pollSeconds  int
 	invitations  []*Invitation
 	meters       meters
+	throttled    time.Time // until when new posts are refused as spam
+	pushRefusals []string  // for the next pushes
 }
 
 // New returns an empty Hub that will be served at url and keeps Git data in dir.
@@ -67,11 +69,17 @@ type Repository struct {
 	// Actions is on for a new fork. ForksGetSecrets is for a private repository.
 	Actions, ForksGetSecrets bool
 	Rulesets                 []Ruleset
+	// NoForks is the default for a new organisation's private repositories.
+	NoForks bool
+	// FreePlan says that a private repository cannot have rulesets.
+	FreePlan bool
 	// Roles holds read, triage, write, maintain or admin.
-	Roles   map[*User]string
-	Threads []*Thread // by number, from 1
-	Git     git.Repo
-	// Refs, if not nil, gives the commits of a repository that has no Git data.
+	Roles map[*User]string
+	// CustomRoles names the roles that an organisation has built on those.
+	CustomRoles map[*User]string
+	Threads     []*Thread // by number, from 1
+	Git         git.Repo
+	// Refs, if not nil, stands in for the refs of a repository, which then needs no Git data.
 	Refs map[string]string
 	// Private members are shown as outsiders, whatever their role.
 	PrivateMembers []*User
@@ -89,6 +97,7 @@ type Thread struct {
 	Labels      []string
 	Description *Post
 	Closed      bool
+	Locked      bool // writers can still comment, but nobody can react
 	UpdatedAt   time.Time
 	RenamedAt   time.Time
 	posts       []*Post
@@ -129,6 +138,7 @@ type Post struct {
 	Review      *Post // of a line comment
 	ReplyTo     *Post // the first of its review thread, unless it is that
 	Resolved    bool
+	Outdated    bool // its line has changed since
 	Anchor
 }
 

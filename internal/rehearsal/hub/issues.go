@@ -21,7 +21,10 @@ func checkBody(body string, required bool) (answer, bool) {
 	return answer{}, true
 }
 
-var forbidden = problem(http.StatusForbidden, "Must have admin rights to Repository.")
+var (
+	forbidden = problem(http.StatusForbidden, "Must have admin rights to Repository.")
+	locked    = problem(http.StatusForbidden, "The issue is locked.")
+)
 
 // mayChange is true for anyone who can write, whoever's post it is.
 func (c *call) mayChange() bool { return c.post.Author == c.user || c.repository.writable(c.user) }
@@ -130,6 +133,9 @@ func (c *call) createComment(form bodyForm) answer {
 	if refusal, ok := checkBody(form.Body, true); !ok {
 		return refusal
 	}
+	if c.thread.Locked && !c.repository.writable(c.user) {
+		return locked
+	}
 	return answer{http.StatusCreated, c.postView(c.add(&Post{Kind: Comment, Thread: c.thread, Author: c.user, Body: form.Body}))}
 }
 
@@ -159,6 +165,9 @@ func (c *call) listReactions() answer { return page(c, c.post.Reactions, 100, c.
 func (c *call) addReaction(form struct{ Content string }) answer {
 	if !slices.Contains(strings.Fields("+1 -1 laugh confused heart hooray rocket eyes"), form.Content) {
 		return invalid("content is not a valid value")
+	}
+	if c.post.Thread.Locked {
+		return locked
 	}
 	for _, r := range c.post.Reactions {
 		if r.User == c.user && r.Content == form.Content {

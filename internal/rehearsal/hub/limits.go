@@ -52,16 +52,25 @@ func (c *call) window() *window {
 	return c.meters.windows[a]
 }
 
+// Throttle has new posts refused for a while with the 422 that GitHub gives to those who post too fast.
+func (h *Hub) Throttle(d time.Duration) { h.Change(func() { h.throttled = h.now().Add(d) }) }
+
 // limit refuses a request that is over a limit.
 func (c *call) limit() (refusal answer, limited bool) {
-	m := &c.meters
-	if m.Requests == 0 {
+	m, isGraphQL := &c.meters, c.request.URL.Path == "/graphql"
+	isWrite := c.request.Method == http.MethodPost && (!isGraphQL || bytes.Contains(c.sent, []byte("mutation")))
+	switch {
+	case isWrite && !isGraphQL && c.now().Before(c.throttled):
+		return answer{http.StatusUnprocessableEntity, view{
+			"message": "Validation Failed", "errors": []view{{"resource": "IssueComment", "code": "abuse", "field": "base", "message": "was submitted too quickly"}},
+		}}, true
+	case m.Requests == 0:
 		return answer{}, false
-	}
-	if c.window().used >= m.Requests {
+	case c.window().used >= m.Requests && isGraphQL:
+		return answer{http.StatusOK, view{"errors": []view{{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}}}}, true
+	case c.window().used >= m.Requests:
 		return problem(http.StatusForbidden, "API rate limit exceeded"), true
-	}
-	if c.request.Method != http.MethodPost || (c.request.URL.Path == "/graphql" && !bytes.Contains(c.sent, []byte("mutation"))) {
+	case !isWrite:
 		return answer{}, false
 	}
 	writes := m.writes[c.user]

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -77,8 +78,13 @@ func (c *call) createReview(form reviewForm) answer {
 		if refusal, ok := checkBody(comment.Body, true); !ok {
 			return refusal
 		}
-		if comment.Side = cmp.Or(comment.Side, "RIGHT"); !c.inDiff(review.Commit, comment.Anchor) {
-			return invalid("Line could not be resolved") // it does not say which
+		comment.Side = cmp.Or(comment.Side, "RIGHT")
+		// Neither refusal says which comment is meant.
+		switch diff := c.fileDiff(review.Commit, comment.Path); {
+		case len(diff) > maxDiffBytes || strings.Count(diff, "\n") > maxDiffLines:
+			return invalid("Pull request review thread path diff too large")
+		case !comment.within(diff):
+			return invalid("Line could not be resolved")
 		}
 	}
 	c.post = c.add(review)
@@ -92,9 +98,6 @@ func (c *call) createReview(form reviewForm) answer {
 }
 
 func (c *call) hasCommit(commit string) bool {
-	if c.repository.Refs != nil {
-		return commit == c.thread.Head
-	}
 	_, err := c.repository.Git.Run(c.request.Context(), "cat-file", "-e", "--end-of-options", commit+"^{commit}")
 	return err == nil
 }
@@ -133,35 +136,51 @@ func (c *call) createLineComment(form lineForm) answer {
 	return answer{http.StatusCreated, c.postView(c.posts[len(c.posts)-1])}
 }
 
-// inDiff reports whether an anchor lies within one hunk of the pull request's
-// diff at a commit.
-func (c *call) inDiff(commit string, a Anchor) bool {
-	first := cmp.Or(a.StartLine, a.Line)
-	if a.Line <= 0 || (a.StartLine != 0 && a.StartLine >= a.Line) {
-		return false
-	}
+// GitHub shows no more than this of one file's diff.
+const maxDiffBytes, maxDiffLines = 500_000, 20_000
+
+// fileDiff returns one file's part of the pull request's diff at a commit. A renamed file has only its new name.
+func (c *call) fileDiff(commit, path string) string {
 	ctx, changes := c.request.Context(), c.thread.Base+"..."+commit
-	paths := []string{a.Path}
+	paths := []string{path}
 	renames, _ := c.repository.Git.Run(ctx, "diff", "-M", "-z", "--name-status", "--diff-filter=R", changes)
 	for fields := strings.Split(renames, "\x00"); len(fields) > 3; fields = fields[3:] {
-		if fields[1] == a.Path {
-			return false
-		} else if fields[2] == a.Path {
+		if fields[1] == path {
+			return ""
+		} else if fields[2] == path {
 			paths = append(paths, fields[1])
 		}
 	}
 	diff, _ := c.repository.Git.Run(ctx, append([]string{"diff", "-M", changes, "--"}, paths...)...)
-	for line := range strings.Lines(diff) {
-		if !strings.HasPrefix(line, "@@ ") {
-			continue
+	return diff
+}
+
+// within reports whether both ends of an anchor lie in one hunk of a diff.
+// Removed lines are on the left; added and unchanged ones are on the right.
+func (a Anchor) within(diff string) bool {
+	if a.StartLine != 0 && a.StartLine >= a.Line {
+		return false
+	}
+	for _, hunk := range strings.Split(diff, "\n@@ ")[1:] {
+		header, lines, _ := strings.Cut(hunk, "\n")
+		var left, right int
+		_, _ = fmt.Sscanf(strings.Fields(header)[0], "-%d", &left)
+		_, _ = fmt.Sscanf(strings.Fields(header)[1], "+%d", &right)
+		shown := map[string][]int{}
+		for line := range strings.Lines(lines) {
+			switch line[0] {
+			case '-':
+				shown["LEFT"] = append(shown["LEFT"], left)
+				left++
+			case ' ':
+				left++
+				fallthrough
+			case '+':
+				shown["RIGHT"] = append(shown["RIGHT"], right)
+				right++
+			}
 		}
-		side := strings.Fields(line)[2]
-		if a.Side == "LEFT" {
-			side = strings.Fields(line)[1]
-		}
-		start, length := 0, 1
-		_, _ = fmt.Sscanf(side[1:], "%d,%d", &start, &length) // a length of 1 is left out
-		if start <= first && a.Line < start+length {
+		if slices.Contains(shown[a.Side], a.Line) && slices.Contains(shown[a.Side], cmp.Or(a.StartLine, a.Line)) {
 			return true
 		}
 	}

@@ -129,7 +129,7 @@ func (c *call) threadView(t *Thread) view {
 		}.and(all("description archived_at archived_by", nil)))
 	}
 	return c.textView(t.Description).and(all("assignee milestone closed_at", nil)).
-		and(view{"number": t.Number, "title": t.Title, "state": t.state(), "locked": false, "labels": labels, "comments": c.count(t, Comment), "updated_at": t.UpdatedAt})
+		and(view{"number": t.Number, "title": t.Title, "state": t.state(), "locked": t.Locked, "labels": labels, "comments": c.count(t, Comment), "updated_at": t.UpdatedAt})
 }
 
 func (c *call) count(t *Thread, kind Kind) (n int) {
@@ -178,9 +178,15 @@ func (c *call) postView(p *Post) view {
 		}
 		return v.and(view{"state": p.State, "commit_id": p.Commit, "pull_request_url": pull, "_links": hrefs(pull, "html pull_request")})
 	case LineComment:
+		if p.ReplyTo != nil {
+			v["in_reply_to_id"] = p.ReplyTo.ID
+		}
+		if !p.Outdated {
+			v.and(view{"line": p.Line, "start_line": orNull(p.StartLine)})
+		}
 		return v.and(all("commit_id original_commit_id", p.Commit)).and(all("position original_position", 1)).and(view{
 			"url": fmt.Sprintf("%s/pulls/comments/%d", api, p.ID), "pull_request_url": pull, "pull_request_review_id": p.Review.ID,
-			"path": p.Path, "line": p.Line, "side": p.Side, "start_line": orNull(p.StartLine), "start_side": orNull(p.StartSide),
+			"path": p.Path, "original_line": p.Line, "side": p.Side, "original_start_line": orNull(p.StartLine), "start_side": orNull(p.StartSide),
 			"diff_hunk": "", "_links": hrefs(pull, "self html pull_request"),
 		})
 	}

@@ -14,6 +14,7 @@ import (
 
 var (
 	checkoutPattern = regexp.MustCompile(`checked out at (/\S+)`)
+	attemptPattern  = regexp.MustCompile(`(?m)^This is attempt \d+`)
 	roundPattern    = regexp.MustCompile(`(?m)^This is round (\d+)`)
 )
 
@@ -56,6 +57,7 @@ func (m *Model) follow(session string, request modelapi.Request) (conversation, 
 	if n := strings.Count(said, FollowUp); n > 0 {
 		round = 100 + n
 	}
+	round += len(attemptPattern.FindAllString(said, -1))
 	if c == nil || session == "" || round > c.round {
 		script, err := m.scriptFor(request, round)
 		if err != nil {

@@ -20,6 +20,8 @@ type Script struct {
 	Run          []string  `json:"run,omitempty"`
 	Say          string    `json:"say,omitempty"`
 	Findings     []Finding `json:"findings,omitempty"`
+	// Commit is the message of a change. Without it, Say is.
+	Commit string `json:"commit,omitempty"`
 	// Answer, if set, is given as it is, valid or not.
 	Answer *string `json:"answer,omitempty"`
 
