@@ -71,7 +71,7 @@ func TestRepositoriesThatAreNotServed(t *testing.T) {
 
 func TestResultIsDroppedIfTheRequestLapsesMeanwhile(t *testing.T) {
 	for name, lapse := range map[string]func(*world, string){
-		"edited":   func(w *world, path string) { w.api(w.Writer, "PATCH", path, fields{"body": review + "\nand more"}) },
+		"edited":   func(w *world, path string) { w.api(w.Writer, "PATCH", path, fields{"body": "Never mind."}) },
 		"deleted":  func(w *world, path string) { w.api(w.Writer, "DELETE", path, nil) },
 		"demoted":  func(w *world, _ string) { w.Hub.Change(func() { w.Repository.Roles[w.Writer] = "triage" }) },
 		"archived": func(w *world, _ string) { w.Hub.Change(func() { w.Repository.Archived = true }) },

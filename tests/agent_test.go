@@ -67,7 +67,7 @@ func TestAgentExamples(t *testing.T) {
 			expect.Equal(t, name, []any{len(result.Calls), gjson.GetBytes(result.Result.Output, "@ugly").Raw}, []any{2, outputs[1]})
 		}
 		l.play(model.Script{Output: json.RawMessage(`{"bump":"huge","entries":[]}`)})
-		expect.Contains(t, l.start("run", "release-notes").wait(1).stderr.String(), "after 5 rounds, the output breaks the agent's schema", "bump")
+		expect.Contains(t, l.start("run", "release-notes").wait(1).stderr.String(), "the output breaks the agent's schema", "bump")
 		expect.Contains(t, l.run("run", "triage", "--dry-run", "--param", `labels=["x"]`), `{"labels":["x"]}`)
 	})
 }

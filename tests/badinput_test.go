@@ -102,12 +102,12 @@ func TestProvidersRetryAfterOutlivesTheProcess(t *testing.T) {
 	expect.Equal(t, "requests", len(w.modelRequests()), 1)
 }
 
-func TestManyLongFindingsAreRefusedTogether(t *testing.T) {
+func TestFieldManyLongFindingsArePosted(t *testing.T) {
 	w := newWorld(t)
 	w.play(model.Script{Findings: slices.Repeat([]model.Finding{{Title: "t", Path: "cart.go", Line: new(22), Body: strings.Repeat("[a](", 14_000)}}, 45)})
 	w.ask()
 	w.once()
-	w.expectJobs("failed/answer_too_large")
+	w.expectJobs("published")
 }
 
 func TestInvalidRequestAfterOutputIsFinal(t *testing.T) {

@@ -181,9 +181,9 @@ func TestGitHubFaults(t *testing.T) {
 	}
 }
 
-func TestNoModelStartsBeforeTheReaction(t *testing.T) {
+func TestNoModelStartsWhileTheReactionIsThrottled(t *testing.T) {
 	w := newWorld(t)
-	mend := w.Hub.Inject(hub.Fault{Match: "^POST .*/reactions$", Status: 403})
+	mend := w.Hub.Inject(hub.Fault{Match: "^POST .*/reactions$", Status: 429, Header: http.Header{"Retry-After": {"1"}}})
 	w.ask()
 	pass := w.start("once")
 	pass.awaitLog("deferred job=1")

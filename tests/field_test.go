@@ -142,10 +142,9 @@ func TestFieldAnswerBeyondTheBodyLimit(t *testing.T) {
 	w.play(model.Script{Say: long})
 	w.ask()
 	w.once()
-	w.expectJobs("failed/answer_too_large")
-	w.tally(1, 0, 1)
-	expect.Contains(t, w.prompt(), "must stay under 50 KiB")
-	expect.Contains(t, w.posts(hub.Comment)[0].Body, "too long to post", "58 KiB")
+	w.expectJobs("published")
+	w.tally(1, 1, 0)
+	expect.Contains(t, w.posts(hub.Review)[0].Body, "Left out for length: the end of the answer", "Many words.")
 	expect.Contains(t, w.run("jobs", "show", "1").stdout.String(), long)
 }
 
@@ -163,8 +162,8 @@ func TestFieldReviewAnsweredWith422(t *testing.T) {
 			w.tally(1, 1, 0)
 			body := w.posts(hub.Review)[0].Body
 			expect.Contains(t, body, "Outside")
-			expect.Equal(t, "the anchored finding moved to the body", strings.Contains(body, "Inside"), !stored)
-			expect.Equal(t, "it is a line comment", len(w.posts(hub.LineComment)) == 1, stored)
+			expect.Lacks(t, body, "Inside")
+			expect.Equal(t, "line comments", len(w.posts(hub.LineComment)), 1)
 		})
 	}
 }
@@ -188,8 +187,9 @@ func TestFieldReviewAlwaysGetsAnInternalError(t *testing.T) {
 	w.ask()
 	w.once()
 	w.once()
-	w.expectJobs("failed/write_rejected")
+	w.expectJobs("published")
 	w.tally(1, 0, 1)
+	expect.Contains(t, w.posts(hub.Comment)[0].Body, " result -->", "Nothing stands in the way.")
 	expect.Equal(t, "attempts to post", w.hits("POST", "/reviews"), 2)
 	expect.Contains(t, w.run("jobs", "show", "1").stdout.String(), "An internal error occurred", "Nothing stands in the way.")
 }
@@ -205,8 +205,7 @@ func TestFieldPushDuringTheRun(t *testing.T) {
 	pass.wait(0)
 	posted := w.posts(hub.Review)[0]
 	expect.Equal(t, "commit", posted.Commit, reviewed)
-	expect.Contains(t, posted.Body, reviewed)
-	expect.Lacks(t, posted.Body, newer)
+	expect.Contains(t, posted.Body, "Reviewed "+reviewed, "has moved on to "+newer)
 }
 
 func TestFieldForcePushMovesAReviewsCommit(t *testing.T) {

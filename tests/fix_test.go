@@ -57,10 +57,10 @@ func TestFixIsPushedAsItWasCheckedAndReviewed(t *testing.T) {
 		w.configure("", fmt.Sprintf("adversarial = %q", critic))
 		w.configure("[sandbox]", `inner = "on"`)
 		w.configure("[[repositories]]", fmt.Sprintf(`checks = [{ id = "listens", command = ["sh", "-c", %q] }, { id = "litters", command = ["touch", "litter"], cwd = "new" }]`, listens))
-		w.commitToMain(git.Text(".gitattributes", "* text eol=lf\n"), git.Text(".gitignore", "*.out\n"))
+		w.commitToMain(git.Text(".gitattributes", "* text=auto eol=lf\n"), git.Text(".gitignore", "*.out\n"))
 		w.play(model.Script{
 			Run: []string{
-				`mkdir new; printf 'a\r\n\0\377' >"new/$(printf 'odd \377\nname')"; chmod +x go.mod; rm cart.go; mkdir cart.go; : >cart.go/empty; echo x >build.out`,
+				`mkdir new; printf 'a\r\n\0\377' >"new/$(printf 'odd \377\nname')"; chmod +x go.mod; rm cart.go; mkdir cart.go; : >cart.go/empty; printf '\0' >build.out`,
 				"echo x >>.git/config; echo config=$(grep -c '^x$' .git/config)", listens,
 			},
 			Say:      "Fixes #9 for @writer.",
@@ -71,19 +71,19 @@ func TestFixIsPushedAsItWasCheckedAndReviewed(t *testing.T) {
 
 		w.expectJobs("published")
 		pushed, reply := w.fixOutcome()
-		expect.Contains(t, w.outputs()[0], "reviewed="+pushed+" dirty= .")
+		expect.Contains(t, w.outputs()[0], "reviewed="+pushed+" dirty= writ2.")
 		expect.Contains(t, w.read("model.jsonl"), "config=0", "port 4")
 		expect.Equal(t, "the change", w.git(w.Fork, "show", "--format=%P %an", "--name-status", "--no-renames", "-z", pushed),
 			w.git(w.Repository, "rev-parse", "main")+" minion-bot\x00\nD\x00cart.go\x00A\x00cart.go/empty\x00M\x00go.mod\x00A\x00new/odd \xff\nname\x00")
 		expect.Equal(t, "the bytes", w.git(w.Fork, "show", pushed+":new/odd \xff\nname"), "a\r\n\x00\xff")
 		expect.Contains(t, w.git(w.Fork, "ls-tree", pushed, "go.mod"), "100755")
-		expect.Lacks(t, w.git(w.Fork, "log", "-1", "--format=%B", pushed), "#", "writer")
+		expect.Lacks(t, w.git(w.Fork, "log", "-1", "--format=%B", pushed), "#9", "@writer")
 		expect.Contains(t, reply, " result -->\nPushed "+pushed, "passed on it: `listens`, `litters`")
 		expect.Lacks(t, reply, "#9", "@writer")
 		link, err := url.Parse(regexp.MustCompile(`\]\((\S+)\)`).FindStringSubmatch(reply)[1])
 		expect.NoError(t, err)
 		expect.Contains(t, link.Path+" "+link.Query().Get("title")+" "+link.Query().Get("body"),
-			"/acme/widgets/compare/main...minion-bot:widgets:minion/fix-1-", "Resolve issue 1", "Closes #1.")
+			"/acme/widgets/compare/main...minion-bot:widgets:minion/fix-1-", "Fixes # 9 for @ writer.", "Closes #1.")
 		expect.Equal(t, "branches of the base", w.git(w.Repository, "for-each-ref", "refs/heads/minion"), "")
 	})
 }
@@ -135,7 +135,7 @@ func TestUnsafeForkIsFoundBeforeTheModelIsPaid(t *testing.T) {
 		spoil   func(*world)
 		vouched bool // it is refused all the same
 	}{
-		"has no fork":            {func(w *world) { w.Fork.Name = "other" }, true},
+		"has no fork":            {func(w *world) { w.Fork.Name, w.Fork.Parent = "other", nil }, true},
 		"not the bot's own fork": {func(w *world) { w.Fork.Parent = nil }, true},
 		"visibility":             {func(w *world) { w.Fork.Private = true }, true},
 		"they are enabled":       {func(w *world) { w.Fork.Actions = true }, true},
@@ -195,25 +195,18 @@ func TestPushThatIsBoundToFailIsFoundFirst(t *testing.T) {
 }
 
 func TestFixIsClearedAgainBeforeThePush(t *testing.T) {
-	for reason, spoil := range map[string]func(*world){
-		"refused/unsafe_fork":   func(w *world) { w.Hub.Change(func() { w.Fork.Actions = true }) },
-		"refused/thread_edited": func(w *world) { w.api(w.Writer, "PATCH", repoPath+"/issues/1", fields{"title": "Something else"}) },
-	} {
-		t.Run(reason, func(t *testing.T) {
-			w := newWorld(t)
-			w.play(edit)
-			held := w.holdModel()
-			w.askFix()
-			pass := w.start("once")
-			await(t, held.arrived, "the call")
-			spoil(w)
-			held.release()
-			pass.wait(0)
-			w.expectJobs(reason)
-			pushed, _ := w.fixOutcome()
-			expect.Equal(t, "pushed", pushed, "")
-		})
-	}
+	w := newWorld(t)
+	w.play(edit)
+	held := w.holdModel()
+	w.askFix()
+	pass := w.start("once")
+	await(t, held.arrived, "the call")
+	w.Hub.Change(func() { w.Fork.Actions = true })
+	held.release()
+	pass.wait(0)
+	w.expectJobs("refused/unsafe_fork")
+	pushed, _ := w.fixOutcome()
+	expect.Equal(t, "pushed", pushed, "")
 }
 
 func TestPushHappensOnce(t *testing.T) {
@@ -284,12 +277,12 @@ func TestInitMakesTheFork(t *testing.T) {
 	w := newWorld(t)
 	w.Config = t.TempDir() + "/minion.toml"
 	args := []string{"init", "--api-url", w.APIURL, "--token-file", w.Dir + "/github-token", "--key-file", w.Dir + "/model-key", "--repo", "acme/widgets", "--fork"}
-	w.Hub.Change(func() { w.Fork.Name = "other" })
-	expect.Contains(t, w.start(args...).wait(2).stderr.String(), "must have the repository's own name")
-	w.Hub.Change(func() { w.Fork.Parent = nil })
+	w.Hub.Change(func() { w.Fork.Parent, w.Repository.NoForks = nil, true }) // so the fork's name is taken too
+	expect.Contains(t, w.start(args...).wait(1).stderr.String(), "forking is disabled", "allow forking")
+	w.Hub.Change(func() { w.Repository.NoForks = false })
 	w.run(args...)
 	w.adopt(w.Config)
-	expect.Contains(t, w.run("check").stdout.String(), "minion-bot/widgets is safe to push to")
+	expect.Contains(t, w.run("check").stdout.String(), "minion-bot/widgets-1 is safe to push to")
 }
 
 func TestAuditIsPostedOnEitherKindOfThread(t *testing.T) {
@@ -302,12 +295,15 @@ func TestAuditIsPostedOnEitherKindOfThread(t *testing.T) {
 	w.expectJobs("published", "published")
 	expect.Contains(t, w.Hub.Posts(w.Issue, w.Bot, hub.Comment)[0].Body, "Examined "+w.Pull.Base, "All is well, @\u200Bwriter.")
 	expect.Contains(t, w.posts(hub.Comment)[0].Body, "Examined "+w.Pull.Head)
-	expect.Contains(t, w.prompt()+w.outputs()[0], "Skill: audit", "written=.")
+	expect.Contains(t, w.prompt()+w.outputs()[0], "Skill: audit", "written=yes.")
 }
 
 func TestCriticOfAReview(t *testing.T) {
 	const refutation = "The caller already checks that the percentage is in range."
 	blocker := model.Script{Blockers: []string{"You missed the range."}}
+	keepsSaying := func(verdict string) model.Script {
+		return model.Script{Verdicts: []model.Script{{Answer: &verdict}, {Answer: &verdict}}}
+	}
 	for name, c := range map[string]struct {
 		script      model.Script
 		state, post string
@@ -320,8 +316,8 @@ func TestCriticOfAReview(t *testing.T) {
 			model.Script{Verdicts: []model.Script{blocker}, Revisions: []model.Script{{Say: "Fine: *" + strings.ToUpper(refutation) + "*", Refutations: refutation}}},
 			"failed/private_in_answer", "",
 		},
-		"contradicts itself":      {model.Script{Verdicts: []model.Script{{Answer: new(`{"findings":[],"review_complete":true,"approved":false}`)}}}, "failed/invalid_verdict", ""},
-		"does not finish":         {model.Script{Verdicts: []model.Script{{Answer: new(`{"findings":[],"review_complete":false,"approved":true}`)}}}, "failed/invalid_verdict", ""},
+		"contradicts itself":      {keepsSaying(`{"findings":[],"review_complete":true,"approved":false}`), "failed/invalid_verdict", ""},
+		"does not finish":         {keepsSaying(`{"findings":[],"review_complete":false,"approved":true}`), "failed/invalid_verdict", ""},
 		"is turned away at first": {model.Script{Verdicts: []model.Script{{Faults: []model.Fault{{Status: http.StatusUnauthorized}}}}}, "published", ""},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -90,7 +90,7 @@ func TestDefaultLimitsHoldUnderAMemoryCap(t *testing.T) {
 	w.Hub.Change(func() { w.Repository.SizeKiB = 1 })
 
 	w.play(model.Script{Say: strings.Repeat("[a](", 750_000)})
-	expectEnd(w.Pull, "review", 1, "failed/answer_too_large", "58 KiB")
+	expectEnd(w.Pull, "review", 1, "published")
 
 	for _, flood := range []string{"head -c 1G /dev/zero", "yes $(seq -s '' 400) | head -c 1G"} {
 		w.play(model.Script{})
@@ -98,13 +98,17 @@ func TestDefaultLimitsHoldUnderAMemoryCap(t *testing.T) {
 		expectEnd(w.Pull, "review", 1, "failed/sandbox_limit", "4 MiB in a line or 64 MiB in all")
 	}
 
-	for _, change := range []string{"touch $(seq 101)", "head -c 1048577 /dev/zero >new", "truncate -s 9G README.md new; for i in $(seq 90); do truncate -s 9G $i; done"} {
+	for change, limit := range map[string]string{
+		"touch $(seq 101)":               "over 100 files (max_fix_files)",
+		"head -c 1048577 /dev/zero >new": "1048576 bytes (max_fix_bytes)",
+		"truncate -s 9G README.md new; for i in $(seq 90); do truncate -s 9G $i; done": "over 16 MiB",
+	} {
 		w.play(model.Script{Run: []string{change}})
-		expectEnd(w.Issue, "fix", 1, "failed/change_refused", "over 100 files (max_fix_files) or 1048576 bytes (max_fix_bytes)")
+		expectEnd(w.Issue, "fix", 1, "failed/change_refused", limit)
 	}
 	// What is no part of the change does not count.
 	w.commitToMain(git.Text(".gitignore", "*.out\n"), git.Text("as it was", strings.Repeat(mebibyte, 65)))
-	w.play(model.Script{Run: []string{"truncate -s 9G build.out; head -c 1048576 /dev/zero >new"}})
+	w.play(model.Script{Run: []string{"truncate -s 9G build.out; yes | head -c 1048576 >new"}})
 	expectEnd(w.Issue, "fix", 1, "published")
 
 	// The diff that deletes this base is over 1 GiB.

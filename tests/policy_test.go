@@ -240,7 +240,7 @@ func TestBlockReasonIsInertAndHoldsNoSecret(t *testing.T) {
 func TestBrokenRenderingFallsBack(t *testing.T) {
 	for name, reply := range map[string]func(*world) string{
 		"a trap":   func(*world) string { return wat.Hook(abi.RenderReply, trap, "") },
-		"too long": func(*world) string { return saying(abi.RenderReply, textAnswer(strings.Repeat("x", 60<<10))) },
+		"too long": func(*world) string { return saying(abi.RenderReply, textAnswer(strings.Repeat("<", 40<<10))) },
 		"a secret": func(w *world) string { return saying(abi.RenderReply, textAnswer(w.Bot.Token)) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,7 +30,7 @@ func TestPublishSendsAnUnconfirmedResultAgain(t *testing.T) {
 	expect.Contains(t, w.run("jobs", "publish", "1").stdout.String(), "its next pass")
 	w.start("serve").awaitLog("job=1 state=published")
 	w.tally(2, 1, 0)
-	expect.Contains(t, w.start("jobs", "publish", "1").wait(1).stderr.String(), "only one that is unconfirmed")
+	expect.Contains(t, w.start("jobs", "publish", "1").wait(1).stderr.String(), "cannot be published: it is published")
 
 	source := w.Hub.Posts(w.Pull, w.Writer, hub.Comment)[1]
 	key := sha256.Sum256(fmt.Appendf(nil, "1001/comment/%d/review", source.ID))

@@ -101,7 +101,7 @@ func TestCheckSaysHowToMendEachThing(t *testing.T) {
 	w.write("model-key", "a-wrong-model-key")
 	w.Hub.Change(func() { w.Bot.Scopes, w.Repository.Roles[w.Bot] = "gist", "read" })
 	bad := statuses(w.start("check", "--json").wait(2))
-	for name, remedy := range map[string]string{"codex endpoint": "codex.api_key_file", "token scopes": "the scope repo", "acme/widgets": "give the bot write access"} {
+	for name, remedy := range map[string]string{"codex endpoint": "codex.api_key_file", "token scopes": "the scopes repo", "acme/widgets": "give the bot write access"} {
 		expect.Equal(t, name, bad[name].Status, engine.CheckFailed)
 		expect.Contains(t, bad[name].Detail, remedy)
 	}

@@ -27,6 +27,8 @@ const (
 	noticeLength = 400
 	// minFindingLength is the least room in which a shortened finding is worth reading.
 	minFindingLength = 2000
+	// maxSourceBytes is the most Markdown that is parsed at once. No more can fit in a post.
+	maxSourceBytes = forge.MaxPostLength * utf8.UTFMax
 )
 
 // compose lays a result out, and leaves out what GitHub has no room for. It
@@ -170,7 +172,7 @@ func onItsLines(f job.Finding, repository string) string {
 	if f.Suggestion != nil && !f.Place.Removed && inert.CanSuggest(*f.Suggestion) {
 		suggestion = inert.Suggestion(*f.Suggestion)
 	}
-	return paragraphs(title(f, repository), inert.Markdown(f.Body, repository), suggestion)
+	return paragraphs(title(f, repository), inert.Markdown(text.Clip(f.Body, maxSourceBytes), repository), suggestion)
 }
 
 // inBody renders a finding for the body of a post, with its place.
@@ -179,11 +181,11 @@ func inBody(f job.Finding, repository string) string {
 	if f.Place.Path != "" {
 		heading += "\n" + inert.Code(f.Place.String())
 	}
-	return paragraphs("___", heading, inert.Markdown(f.Body, repository), suggested(f))
+	return paragraphs("___", heading, inert.Markdown(text.Clip(f.Body, maxSourceBytes), repository), suggested(f))
 }
 
 func title(f job.Finding, repository string) string {
-	return "**" + capitalized(f.Severity) + ":** " + inert.Line(f.Title, repository)
+	return "**" + capitalized(f.Severity) + ":** " + inert.Line(text.Clip(f.Title, maxSourceBytes), repository)
 }
 
 func capitalized(s job.Severity) string { return strings.ToUpper(string(s[:1])) + string(s[1:]) }

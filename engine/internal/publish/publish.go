@@ -86,6 +86,9 @@ func (p *Publisher) approach(ctx context.Context, j job.Job) (*forge.Repo, sight
 	return repo, seen, err
 }
 
+// reactionRetries is how often a job waits for its reaction before it goes on without one. Nobody can react in a locked thread.
+const reactionRetries = 1
+
 // Acknowledge reacts to the source, unless GitHub shows it as answered.
 func (p *Publisher) Acknowledge(ctx context.Context, j job.Job) error {
 	repo, seen, err := p.approach(ctx, j)
@@ -102,11 +105,12 @@ func (p *Publisher) Acknowledge(ctx context.Context, j job.Job) error {
 			return p.Journal.Append(j.ID, job.Ended{Reason: job.AlreadyPosted, Detail: "the fork already has " + j.Branch()})
 		}
 	}
-	// The reaction is a courtesy. Nobody can react in a locked thread, for one.
 	var acknowledged job.Acknowledged
-	if err := repo.React(ctx, j.Request.Thread.Number, j.Request.Source); ctx.Err() != nil || forge.IsThrottled(err) {
-		return cmp.Or(context.Cause(ctx), err)
-	} else if err != nil {
+	switch err := repo.React(ctx, j.Request.Thread.Number, j.Request.Source); {
+	case err == nil:
+	case ctx.Err() != nil, forge.IsThrottled(err), j.Setbacks < reactionRetries:
+		return job.Retry(job.Outage, cmp.Or(context.Cause(ctx), err))
+	default:
 		acknowledged.Failure = err.Error()
 	}
 	return p.Journal.Append(j.ID, acknowledged)

@@ -54,7 +54,7 @@ func (v *visit) jobs() error {
 // A jobPage is what a job's requester may see of it. The rest is in Private.
 type jobPage struct {
 	journal.Summary
-	Forgotten, Stoppable, Unchecked                                    bool
+	Forgotten, Stoppable, Publishable, Unchecked                       bool
 	Title, SourceURL, Commit, Phase, Explanation, Publication, PostURL string
 	Models                                                             []job.Model
 	Deadline                                                           time.Time
@@ -141,7 +141,10 @@ func publicPart(j job.Job, prices budget.Prices, problems []service.Problem) job
 	p := jobPage{
 		Summary: journal.Summarize(j), Stoppable: j.Outcome == nil && j.Stop == "", Title: j.Request.Thread.Title, SourceURL: j.Request.Source.URL,
 		Commit: j.Request.Thread.Head, Phase: phase(j, problems), Publication: publication(j), PostURL: cmp.Or(j.Publication.URL, j.Reply.URL),
-		Models: []job.Model{j.Main}, Deadline: j.Deadline, Turns: j.Turns, Attempts: j.Attempts, Currency: prices.Currency,
+		Models: []job.Model{j.Main}, Turns: j.Turns, Attempts: j.Attempts, Currency: prices.Currency, Publishable: j.CanReissue(),
+	}
+	if j.Result == nil { // the deadline is for the work alone
+		p.Deadline = j.Deadline
 	}
 	if j.Critic != nil {
 		p.Models = append(p.Models, j.Critic.Model)
@@ -151,7 +154,7 @@ func publicPart(j job.Job, prices budget.Prices, problems []service.Problem) job
 		if j.Outcome.Reason == job.OutOfBudget || j.Outcome.Reason == job.NoBudgetLeft { // other notes are checked only when they are posted
 			p.Explanation += " Cause: " + j.Outcome.Note + "."
 		}
-	} else if j.Outcome == nil && j.Hold == nil && !j.Deadline.IsZero() {
+	} else if j.Outcome == nil && j.Hold == nil && !p.Deadline.IsZero() {
 		p.Left = time.Until(j.Deadline)
 	}
 	for i, call := range j.Calls {

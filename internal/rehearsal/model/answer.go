@@ -41,7 +41,7 @@ func (s Script) answer(request modelapi.Request) string {
 	}
 	fields := object{
 		"summary": say, "answer": say, "findings": findings, "refutations": s.Refutations, "earlier": earlier, "threads": threads, "question": s.Question,
-		"commit_message": cmp.Or(s.Commit, say),
+		"commit_message": cmp.Or(s.Commit, s.Say),
 		"output":         s.output(schema.Get("properties.output"), say), "retrospective": object{"worked": "The script.", "confused": "Nothing.", "wish": cmp.Or(s.Wish, "None.")},
 	}
 	if isVerdict(request.Schema) {
