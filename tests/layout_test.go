@@ -35,7 +35,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		"engine/internal/pool":     github,
 		"engine/internal/worker":   append([]string{"internal/store"}, github...),
 	}
-	pure := []string{"engine/internal/request", "engine/internal/job", "engine/internal/budget", "engine/internal/tasklist"}
+	pure := []string{"engine/internal/request", "engine/internal/job", "engine/internal/budget", "engine/internal/tasklist", "engine/internal/markdown"}
 	for line := range strings.Lines(strings.ReplaceAll(string(out), module, "")) {
 		parts := strings.Split(strings.TrimSuffix(line, "\n"), " ")
 		name, imports, dependencies := parts[0], strings.Split(parts[1], ","), strings.Split(parts[2], ",")

@@ -15,41 +15,6 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Invisible reports whether r shows nothing or steers the display. Tabs and
-// line feeds do not count.
-func Invisible(r rune) bool {
-	if r < utf8.RuneSelf {
-		return r != '\t' && r != '\n' && unicode.IsControl(r)
-	}
-	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp,
-		unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
-}
-
-// Visible spells out the invisible characters in s, so that it is safe for a
-// terminal and hides nothing. Those that shape the letter or emoji before them
-// are kept.
-func Visible(s string) string {
-	var out strings.Builder
-	previous := ' '
-	for _, r := range strings.ReplaceAll(s, "\r\n", "\n") {
-		if Invisible(r) && !shapes(previous, r) {
-			fmt.Fprintf(&out, `\u{%X}`, r)
-		} else {
-			out.WriteRune(r)
-		}
-		previous = r
-	}
-	return out.String()
-}
-
-func shapes(previous, r rune) bool {
-	const nonJoiner, joiner, emojiStyle = '\u200C', '\u200D', '\uFE0F'
-	if previous == emojiStyle {
-		return r == joiner
-	}
-	return (r == nonJoiner || r == joiner || r == emojiStyle) && previous >= utf8.RuneSelf && !Invisible(previous)
-}
-
 // Line makes s one visible line of about limit bytes at most.
 func Line(s string, limit int) string {
 	return Visible(Clip(strings.Join(strings.Fields(s), " "), limit))

@@ -12,12 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
 	gfm "github.com/yuin/goldmark/extension/ast"
-	gmtext "github.com/yuin/goldmark/text"
 
+	"github.com/minion-appliance/minion/engine/internal/markdown"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
@@ -27,30 +25,34 @@ const gap = "\u200B"
 // maxDepth bounds nesting, well below where parsers start to disagree.
 const maxDepth = 8
 
-var markdown = goldmark.New(goldmark.WithExtensions(extension.GFM))
-
 // A rewriter writes one parsed document.
 type rewriter struct {
 	source     []byte
 	repository string
+	// addressRoom is how many more bytes of links' addresses may be written.
+	// Without it, one long definition could be copied to each of many links.
+	addressRoom *int
 }
 
 func parse(untrusted, repositoryURL string) (rewriter, ast.Node) {
-	w := rewriter{[]byte(text.Visible(untrusted)), repositoryURL}
-	return w, markdown.Parser().Parse(gmtext.NewReader(w.source))
+	source := []byte(text.VisibleProse(untrusted))
+	room := 16 * len(source)
+	return rewriter{source, repositoryURL, &room}, markdown.Parse(source)
 }
 
-// Markdown returns untrusted without live mentions, references, images, HTML or
-// lines that a bot would obey, and without links that leave the repository's
-// code. The result is closed: it cannot affect a block that follows it.
+// Markdown returns untrusted without live mentions, images, HTML other than
+// folds, or lines that a bot would obey, and without links that leave the
+// repository. The result is closed: it cannot affect a block that follows it.
 func Markdown(untrusted, repositoryURL string) string {
 	w, document := parse(untrusted, repositoryURL)
 	return w.blocks(document, 0)
 }
 
-// Ungapped undoes the invisible part of Markdown's work, for text that will be
-// made inert again. Any such character of the original has been spelt out.
-func Ungapped(inert string) string { return strings.ReplaceAll(inert, gap, "") }
+// ourGap matches a gap that follows ASCII. The original can have one only after a letter of a script that needs it.
+var ourGap = regexp.MustCompile(`(^|[[:ascii:]])` + gap)
+
+// Ungapped undoes the invisible part of Markdown's work, for text that will be made inert again.
+func Ungapped(inert string) string { return ourGap.ReplaceAllString(inert, "$1") }
 
 // Line is Markdown for text that has to stay within one line.
 func Line(untrusted, repositoryURL string) string {
@@ -58,23 +60,38 @@ func Line(untrusted, repositoryURL string) string {
 	if first := document.FirstChild(); first != nil && first.Kind() == ast.KindParagraph {
 		return w.inline(first, " ", false)
 	}
-	var out inline
+	out := inline{repository: repositoryURL}
 	out.literal(string(w.source))
 	return out.String()
 }
 
 func (w rewriter) blocks(parent ast.Node, depth int) string {
-	var out strings.Builder
+	var out sequence
 	for node := parent.FirstChild(); node != nil; node = node.NextSibling() {
-		block := w.block(node, depth)
-		if block != "" && out.Len() > 0 {
-			if out.WriteString("\n"); !hugs(node) {
-				out.WriteString("\n")
-			}
+		if raw, ok := node.(*ast.HTMLBlock); ok && isFold(w.markup(raw)) {
+			w.fold(&out, w.markup(raw), depth)
+			continue
 		}
-		out.WriteString(block)
+		endsFold := out.folds > 0 && w.cutFoldEnd(node)
+		block := w.block(node, depth)
+		if last := len(out.blocks) - 1; block != "" && last >= 0 && hugs(node) && !strings.HasPrefix(out.blocks[last], "<") {
+			out.blocks[last] += "\n" + block
+		} else {
+			out.add(block)
+		}
+		if endsFold {
+			out.closeFold()
+		}
 	}
 	return out.String()
+}
+
+func (w rewriter) markup(block *ast.HTMLBlock) string {
+	markup := string(block.Lines().Value(w.source))
+	if block.HasClosure() {
+		markup += string(block.ClosureLine.Value(w.source))
+	}
+	return markup
 }
 
 // hugs reports whether node is a sublist that can follow its item's text
@@ -98,11 +115,7 @@ func (w rewriter) block(node ast.Node, depth int) string {
 	case *ast.CodeBlock:
 		return Block("", string(n.Lines().Value(w.source)))
 	case *ast.HTMLBlock:
-		markup := string(n.Lines().Value(w.source))
-		if n.HasClosure() {
-			markup += string(n.ClosureLine.Value(w.source))
-		}
-		return Block("html", markup)
+		return Block("html", w.markup(n))
 	case *gfm.Table:
 		return w.table(n)
 	case *ast.Blockquote:
@@ -153,9 +166,6 @@ func prefix(block, first, rest string) string {
 }
 
 var (
-	// obeyed matches a line that a bot could take as a command. Bots read the
-	// raw text, so a fence does not stop them.
-	obeyed = regexp.MustCompile(`(?m)^[\s\p{Z}]*(/[A-Za-z][\w-]*(\s|$)|@[A-Za-z0-9][\w/-]*(\[bot\])?([\s,:]|$))`)
 	// hazard matches what code may not contain as it is: the start of a marker,
 	// and a run of backticks that no fence is sure to outlast.
 	hazard       = regexp.MustCompile("(?i)<!--\\s*minion|`{32}")
@@ -166,7 +176,7 @@ var (
 )
 
 func defuse(code string) string {
-	return hazard.ReplaceAllStringFunc(text.Visible(code), func(match string) string {
+	return hazard.ReplaceAllStringFunc(breakBotNames(text.Visible(code)), func(match string) string {
 		if match[0] == '<' {
 			return "<" + gap + match[1:]
 		}
@@ -197,7 +207,7 @@ func Block(language, untrusted string) string {
 		language = ""
 	}
 	block := fenced(language, defuse(untrusted))
-	if obeyed.MatchString(block) {
+	if obeyed(untrusted) {
 		return prefix(block, "> ", "> ")
 	}
 	return block
@@ -205,7 +215,7 @@ func Block(language, untrusted string) string {
 
 // CanSuggest reports whether code can be posted exactly as it is, and hides nothing.
 func CanSuggest(code string) bool {
-	return defuse(code) == code && !obeyed.MatchString(code) && !strings.ContainsFunc(code, text.Invisible)
+	return defuse(code) == code && !obeyed(code)
 }
 
 // Suggestion returns code as a change that can be committed with one click, or

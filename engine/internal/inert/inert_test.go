@@ -3,6 +3,7 @@ package inert
 import (
 	"bytes"
 	"encoding/xml"
+	"html"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -33,7 +34,7 @@ func TestWhatIsLiveIsDefused(t *testing.T) {
 	for untrusted, want := range map[string]string{
 		"Ask @ann or @acme/team":                "Ask @·ann or @·acme/team",
 		"x &#64;ann \\@ann":                     "x @·ann @·ann",
-		"Fixes #1, acme/other#2 and GH-3":       "Fixes #·1, acme/other#·2 and GH-·3",
+		"Fixes #1, acme/other#2 and GH-3":       "Fixes [#1](" + repository + "/issues/1), acme/other#·2 and GH-·3",
 		"/approve\n@bot run":                    "\\/approve\n·@·bot run",
 		"![alt](https://example.com/x.png)":     "alt (`https://example.com/x.png`)",
 		"[a][r]\n\n[r]: https://example.com":    "a (`https://example.com`)",
@@ -77,9 +78,20 @@ type node struct {
 }
 
 var (
+	fold    = regexp.MustCompile(`^(<details>(<summary>[^<>\n]*</summary>)?|</details>)\n$`)
 	acts    = regexp.MustCompile(`(?i)@\w|#\d|gh-\d|://|www\.`)
-	command = regexp.MustCompile(`(?m)^\s*(/approve(\s|$)|@ann(\s|$))|<!-- minion`)
+	command = regexp.MustCompile(`(?m)^\s*(/approve(\s|$))|^@ann merge *$|\B@dependabot\b([^/]|$)|<!-- minion`)
 )
+
+// foldTags returns the HTML blocks directly below n.
+func foldTags(n node) (tags string) {
+	for _, child := range n.Children {
+		if child.XMLName.Local == "html_block" {
+			tags += child.Text
+		}
+	}
+	return tags
+}
 
 // audit fails if GitHub's own parser finds anything live below n.
 func audit(t expect.T, n node, posted string) {
@@ -93,8 +105,14 @@ func audit(t expect.T, n node, posted string) {
 		}
 	}
 	kind := n.XMLName.Local
+	if kind == "html_block" && fold.MatchString(n.Text) && !acts.MatchString(html.UnescapeString(n.Text)) {
+		return
+	}
+	if strings.Count(foldTags(n), "<details>") != strings.Count(foldTags(n), "</details>") {
+		t.Fatalf("a fold outlasts its %s in:\n%s", kind, posted)
+	}
 	if strings.HasPrefix(kind, "html") || kind == "image" || n.Info == "suggestion" || (kind != "link" && acts.MatchString(prose)) ||
-		(kind == "link" && !strings.HasPrefix(n.Destination, repository+"/blob/")) {
+		(kind == "link" && !strings.HasPrefix(n.Destination, repository+"/blob/") && n.Destination != repository+"/issues/"+strings.TrimPrefix(prose, "#")) {
 		t.Fatalf("a live %s %q %q in:\n%s", kind, prose, n.Destination, posted)
 	}
 }
@@ -123,6 +141,7 @@ var pieces = []string{
 	"@", "ann", "@ann", "#", "1", "GH-", "/approve", " ", "  ", "    ", "\t", "\n", "\n", "\n\n", "\r", "`", "``", "```", "~", "~~", "~~~", "*", "**", "_", "\\", "!",
 	"[", "]", "(", ")", "](", "<", ">", "> ", "- ", "1. ", "2) ", "999999999. ", "|", "\n|-|-|\n", "-", "=", ":", "//", "www", ".", "example.com", "https://example.com", "a@example.com",
 	repository + "/blob/main/a", "&#64;", "&#10;", "&#32;", "&amp;", "&", ";", "<!--", "-->", "<!-- minion:v1", "<img src=x>", "<div>", "suggestion", "[x] ", "[^1]", "$", "\u00A0",
+	"<details>", "\n<details open>", "</details>", "\n</details>\n", "<summary>", "</summary>", " #1", "@ann merge", "@dependabot", "\u200D", "\u200F", "ש", "ก\u200B",
 }
 
 func TestNothingLiveGetsThrough(t *testing.T) {

@@ -15,14 +15,15 @@ import (
 // An inline gathers one block's text. Literal text is held until markup
 // follows, so that pieces which meet are judged together.
 type inline struct {
-	out, held strings.Builder
-	newline   string
-	inTable   bool
-	inLink    bool
+	out, held  strings.Builder
+	repository string
+	newline    string
+	inTable    bool
+	inLink     bool
 }
 
 func (w rewriter) inline(block ast.Node, newline string, inTable bool) string {
-	out := inline{newline: newline, inTable: inTable}
+	out := inline{repository: w.repository, newline: newline, inTable: inTable}
 	w.children(&out, block)
 	return out.String()
 }
@@ -56,7 +57,11 @@ func (w rewriter) span(out *inline, node ast.Node) {
 				code.Write(t.Value(w.source))
 			}
 		}
-		out.code(code.String())
+		if out.inTable {
+			out.code(strings.ReplaceAll(code.String(), `\|`, "|"))
+		} else {
+			out.code(code.String())
+		}
 	case *ast.Emphasis:
 		around(strings.Repeat("*", n.Level))
 	case *gfm.Strikethrough:
@@ -70,16 +75,24 @@ func (w rewriter) span(out *inline, node ast.Node) {
 			out.code(address)
 		}
 	case *ast.Link:
-		w.link(out, n, string(n.Destination))
+		w.link(out, n, w.address(n.Destination))
 	case *ast.Image:
-		w.deadLink(out, n, string(n.Destination))
+		w.deadLink(out, n, w.address(n.Destination))
 	default:
 		w.children(out, n)
 	}
 }
 
-// codePage matches what may follow the repository's URL in a link. A link to an
-// issue or pull request would leave a trace there.
+// address returns a link's destination, or "" if there is no more room for it.
+func (w rewriter) address(destination []byte) string {
+	if len(destination) > *w.addressRoom {
+		return ""
+	}
+	*w.addressRoom -= len(destination)
+	return string(destination)
+}
+
+// codePage matches what may follow the repository's URL in a link with a label of the writer's choice.
 var codePage = regexp.MustCompile(`^/(blob|tree|blame|commit)(/\.?[\w+~-][\w.+~-]*)+(#[\w-]+)?$`)
 
 func (w rewriter) mayLink(out *inline, address string) bool {
@@ -88,6 +101,10 @@ func (w rewriter) mayLink(out *inline, address string) bool {
 }
 
 func (w rewriter) link(out *inline, node ast.Node, address string) {
+	if number, ok := strings.CutPrefix(address, w.repository+issuesPath); ok && w.label(node) == "#"+number {
+		w.children(out, node) // which makes the same link again
+		return
+	}
 	if !w.mayLink(out, address) {
 		w.deadLink(out, node, address)
 		return
@@ -95,8 +112,16 @@ func (w rewriter) link(out *inline, node ast.Node, address string) {
 	out.markup("[")
 	out.inLink = true
 	w.children(out, node)
-	out.inLink = false
 	out.markup("](" + address + ")")
+	out.inLink = false
+}
+
+// label returns a link's text if that is all it has, or else "".
+func (w rewriter) label(link ast.Node) string {
+	if only, ok := link.FirstChild().(*ast.Text); ok && link.ChildCount() == 1 {
+		return string(only.Value(w.source))
+	}
+	return ""
 }
 
 // deadLink shows where a link went, as code.
@@ -116,13 +141,13 @@ func unescape(source string) string {
 		if match[0] == '\\' {
 			return match[1:]
 		}
-		return html.UnescapeString(match)
+		return text.Visible(html.UnescapeString(match))
 	})
 }
 
-func (i *inline) literal(s string) {
-	i.held.WriteString(strings.NewReplacer("\n", " ", "\t", " ").Replace(text.Visible(s)))
-}
+var oneLine = strings.NewReplacer("\n", " ", "\t", " ")
+
+func (i *inline) literal(s string) { i.held.WriteString(oneLine.Replace(s)) }
 
 func (i *inline) lineBreak() {
 	if i.newline == " " {
@@ -137,7 +162,7 @@ func (i *inline) lineBreak() {
 func (i *inline) code(s string) {
 	span := Code(s)
 	if !strings.HasPrefix(span, "`") {
-		i.literal(s)
+		i.literal(span)
 		return
 	}
 	if i.inTable {
@@ -171,14 +196,40 @@ var (
 	opener = regexp.MustCompile(`^(\d*)([-+=#>/:.)])`)
 )
 
+// reference matches an issue's number as its first group, unless it is part of a word or follows another repository's name.
+var reference = regexp.MustCompile(`(?:^|[^\w/&#@.-])#([1-9]\d{0,6})\b`)
+
+const issuesPath = "/issues/"
+
+// flush writes the held text. A reference becomes a link, which GitHub does not take as the object of "fixes".
 func (i *inline) flush() {
-	run := i.held.String()
+	run, done := i.held.String(), 0
 	i.held.Reset()
-	run = live.ReplaceAllStringFunc(run, func(match string) string {
+	if i.repository != "" && !i.inLink {
+		for _, at := range reference.FindAllStringSubmatchIndex(run, -1) {
+			number := run[at[2]:at[3]]
+			i.escape(run[done : at[2]-len("#")])
+			i.out.WriteString("[#" + number + "](" + i.repository + issuesPath + number + ")")
+			done = at[3]
+		}
+	}
+	i.escape(run[done:])
+}
+
+// breakLive puts a gap in each mention, reference and address.
+func breakLive(run string) string {
+	return live.ReplaceAllStringFunc(run, func(match string) string {
 		head := strings.Join(live.FindStringSubmatch(match)[1:], "")
 		return head + gap + match[len(head):]
 	})
-	run = syntax.ReplaceAllStringFunc(run, func(match string) string {
+}
+
+// escape writes run so that it is only text.
+func (i *inline) escape(run string) {
+	if run == "" {
+		return
+	}
+	run = syntax.ReplaceAllStringFunc(breakLive(run), func(match string) string {
 		switch {
 		case match == "<":
 			return "&lt;"

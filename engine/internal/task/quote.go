@@ -3,10 +3,11 @@ package task
 import (
 	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
+	"github.com/minion-appliance/minion/engine/internal/markdown"
 	"github.com/minion-appliance/minion/internal/text"
 )
 
@@ -40,10 +41,6 @@ func (p *prompt) enclose(what, content string) {
 	p.say("<<<%s %x\n%s\nend of %[1]s %[2]x>>>", what, sum[:12], content)
 }
 
-// hidden matches what GitHub does not show: HTML comments, one that is never
-// closed (unless it opens a code span), and link definitions used as comments.
-var hidden = regexp.MustCompile("(?s)<!--.*?-->|(?:^|[^`])<!--(?:[^-]|-[^-]|--+[^->])*-*$|(?m:^ {0,3}\\[[^\\]\n]+\\]:[ \t]*(?:#|<>)[ \t][^\n]*)")
-
 // Quote makes others' text fit for a model to read.
 func Quote(what, untrusted string) string {
 	var p prompt
@@ -52,11 +49,10 @@ func Quote(what, untrusted string) string {
 }
 
 // Shown leaves out of GitHub text what the requester could not have seen in it.
-func Shown(markdown string) string {
-	return strings.TrimSpace(hidden.ReplaceAllStringFunc(markdown, func(match string) string {
-		if before, _, open := strings.Cut(match, "<!--"); open && len([]rune(before)) == 1 {
-			return before
-		}
-		return ""
-	}))
+func Shown(written string) string {
+	shown := strings.Trim(markdown.Shown(written), "\n")
+	if strings.HasPrefix(shown, "    ") || strings.HasPrefix(shown, "\t") { // the indent makes it code
+		return strings.TrimRightFunc(shown, unicode.IsSpace)
+	}
+	return strings.TrimSpace(shown)
 }

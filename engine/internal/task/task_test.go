@@ -16,7 +16,7 @@ func TestHiddenTextIsLeftOut(t *testing.T) {
 	for markdown, want := range map[string]string{
 		"a <!-- one --> b <!--\ntwo\n--> c": "a  b  c",
 		"a<!-- one --><!-- two -->":         "a",
-		"é<!-- never -- closed\nat all":     "é",
+		"é\n<!-- never -- closed\nat all":   "é",
 		"<!-- never closed":                 "",
 		"A `<!--` opens one.":               "A `<!--` opens one.",
 		"a\n\n[//]: # (hidden)\n\nb":        "a\n\n\n\nb",

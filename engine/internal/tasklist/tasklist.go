@@ -7,12 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
 	boxes "github.com/yuin/goldmark/extension/ast"
-	"github.com/yuin/goldmark/text"
+
+	"github.com/minion-appliance/minion/engine/internal/markdown"
+	"github.com/minion-appliance/minion/internal/text"
 )
+
+// maxGroupBytes bounds what each item repeats of the items that it is nested in.
+const maxGroupBytes = 1000
 
 // An Item is one line with a box.
 type Item struct {
@@ -34,15 +37,15 @@ type List struct {
 var plain = strings.NewReplacer("[\u00a0]", "[ ] ", "\u00a0", "  ", "\r\n", "\r\n", "\r", "\n")
 
 // Parse leaves out what is in code, in an HTML comment or in a quote.
-func Parse(markdown []byte) List {
-	l := List{source: markdown}
-	body := []byte(plain.Replace(string(bytes.TrimPrefix(markdown, []byte("\uFEFF")))))
+func Parse(source []byte) List {
+	l := List{source: source}
+	body := []byte(plain.Replace(string(bytes.TrimPrefix(source, []byte("\uFEFF")))))
 	var walk func(n ast.Node, parent int)
 	walk = func(n ast.Node, parent int) {
 		for child := n.FirstChild(); child != nil; child = child.NextSibling() {
 			if item, ok := read(child, body); ok && n.Kind() == ast.KindListItem {
-				if item.parent, item.box = parent, item.box+len(markdown)-len(body); parent >= 0 {
-					item.Text = strings.TrimRight(l.Items[parent].Text, ":.") + ": " + item.Text
+				if item.parent, item.box = parent, item.box+len(source)-len(body); parent >= 0 {
+					item.Text = strings.TrimRight(text.Clip(l.Items[parent].Text, maxGroupBytes), ":.") + ": " + item.Text
 				}
 				parent, l.Items = len(l.Items), append(l.Items, item)
 			} else if child.Kind() == ast.KindList || child.Kind() == ast.KindListItem {
@@ -50,7 +53,7 @@ func Parse(markdown []byte) List {
 			}
 		}
 	}
-	walk(goldmark.New(goldmark.WithExtensions(extension.TaskList)).Parser().Parse(text.NewReader(body)), -1)
+	walk(markdown.Parse(body), -1)
 	return l
 }
 
@@ -68,35 +71,61 @@ func read(block ast.Node, source []byte) (Item, bool) {
 	return Item{Text: strings.Join(words, " "), Done: box.IsChecked, box: start + 1}, len(words) > 0 && source[start+3] <= ' '
 }
 
+// openBelow counts, for each item, the open items that are nested in it at any depth.
+func (l List) openBelow() []int {
+	below := make([]int, len(l.Items))
+	for i, item := range slices.Backward(l.Items) {
+		if item.parent < 0 {
+			continue
+		}
+		below[item.parent] += below[i]
+		if !item.Done {
+			below[item.parent]++
+		}
+	}
+	return below
+}
+
 // Open returns the places of the items that are to be done. An item with open
 // ones below it only groups them.
 func (l List) Open() (places []int) {
-	groups := map[int]bool{}
-	for _, item := range l.Items {
-		for above := item.parent; !item.Done && above >= 0 && !groups[above]; above = l.Items[above].parent {
-			groups[above] = true
-		}
-	}
-	for i, item := range l.Items {
-		if !item.Done && !groups[i] {
+	for i, below := range l.openBelow() {
+		if !l.Items[i].Done && below == 0 {
 			places = append(places, i)
 		}
 	}
 	return places
 }
 
+func (l List) clone() List { return List{slices.Clone(l.Items), slices.Clone(l.source)} }
+
 // Tick returns the list with an item done, and each group that it completes.
 func (l List) Tick(place int) List {
-	l = List{slices.Clone(l.Items), slices.Clone(l.source)}
-	for ; place >= 0 && (l.Items[place].Done || slices.Contains(l.Open(), place)); place = l.Items[place].parent {
-		if box := l.source[l.Items[place].box:]; bytes.HasPrefix(box, []byte("\u00a0")) {
+	l = l.clone()
+	l.tick(place, l.openBelow())
+	return l
+}
+
+// tick is Tick in place. It keeps openBelow up to date.
+func (l List) tick(place int, openBelow []int) {
+	for ; place >= 0; place = l.Items[place].parent {
+		item := &l.Items[place]
+		if item.Done {
+			continue
+		}
+		if openBelow[place] > 0 {
+			return
+		}
+		if box := l.source[item.box:]; bytes.HasPrefix(box, []byte("\u00a0")) {
 			copy(box, "x] ")
-		} else if !l.Items[place].Done {
+		} else {
 			box[0] = 'x'
 		}
-		l.Items[place].Done = true
+		item.Done = true
+		for above := item.parent; above >= 0; above = l.Items[above].parent {
+			openBelow[above]--
+		}
 	}
-	return l
 }
 
 // ticksOver counts, for each text, how many more items with it are done than in another list.
@@ -119,11 +148,12 @@ func (l List) Covers(other List) bool {
 
 // After returns the list with the items ticked that another version of it has ticked.
 func (l List) After(other List) List {
-	done := other.ticksOver(l)
+	done, openBelow := other.ticksOver(l), l.openBelow()
+	l = l.clone()
 	for i := range l.Items {
 		if item := l.Items[i]; !item.Done && done[item.Text] > 0 {
 			done[item.Text]--
-			l = l.Tick(i)
+			l.tick(i, openBelow)
 		}
 	}
 	return l

@@ -98,11 +98,9 @@ func objection(c *config.Config, spec job.Spec, ownList bool) *job.Ended {
 }
 
 func openTasks(markdown string) (tasks []job.Task) {
-	list := tasklist.Parse([]byte(markdown))
+	list := tasklist.Parse([]byte(task.Shown(markdown)))
 	for _, at := range list.Open() {
-		if words := task.Shown(list.Items[at].Text); words != "" {
-			tasks = append(tasks, job.Task{Text: words})
-		}
+		tasks = append(tasks, job.Task{Text: list.Items[at].Text})
 	}
 	return tasks
 }
