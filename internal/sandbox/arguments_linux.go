@@ -13,6 +13,7 @@ import (
 const (
 	controlFD = 3 + iota
 	infoFD
+	filterFD
 	firstFileFD
 )
 
@@ -40,7 +41,7 @@ func arguments(system System, spec Spec, mounts []Mount, files []File) []string 
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try",
 		"--uid", "1000", "--gid", "1000", "--hostname", "sandbox",
 		"--cap-drop", "ALL", "--new-session", "--die-with-parent",
-		"--info-fd", strconv.Itoa(infoFD),
+		"--info-fd", strconv.Itoa(infoFD), "--seccomp", strconv.Itoa(filterFD),
 		"--proc", "/proc", "--dev", "/dev",
 		"--size", strconv.Itoa(64 << 20), "--tmpfs", "/dev/shm",
 		"--size", scratch, "--tmpfs", Temp,

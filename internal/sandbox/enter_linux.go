@@ -27,6 +27,9 @@ func init() {
 		fmt.Fprintln(os.Stderr, "sandbox:", enter())
 		os.Exit(127)
 	}
+	if len(os.Args) == 3 && os.Args[0] == counterPath {
+		os.Exit(printCount(os.Args[1], os.Args[2]))
+	}
 }
 
 // enter runs inside the jail. It hands the host a listening socket, waits to

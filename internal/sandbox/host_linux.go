@@ -3,7 +3,6 @@ package sandbox
 import (
 	"fmt"
 	"os"
-	"os/user"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,13 +13,15 @@ type Host struct {
 	bubblewrap string
 	system     System
 	self       string
+	filter     []byte              // of system calls
 	user       *syscall.Credential // whom root becomes; nil for anyone else
 	cgroups    *cgroups            // nil where none is delegated
 }
 
 // NewHost prepares to start jails with the given bubblewrap program. If this
-// process is root, they run as the named user: the kernel exempts root from
-// process limits, and a jailed root could read whatever is mounted for it.
+// process is root, they run as the named user, or if the name is empty as an ID
+// that nothing else has: the kernel exempts root from process limits, and a
+// jailed root could read whatever is mounted for it.
 func NewHost(bubblewrap, unprivileged string, system System) (*Host, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -30,8 +31,11 @@ func NewHost(bubblewrap, unprivileged string, system System) (*Host, error) {
 		return nil, fmt.Errorf("list the open files: %w", err)
 	}
 	h := &Host{bubblewrap: bubblewrap, system: system, self: self, cgroups: delegatedCgroups()}
+	if h.filter, err = systemCallFilter(h.cgroups != nil); err != nil {
+		return nil, err
+	}
 	if os.Geteuid() == 0 {
-		if h.user, err = credential(unprivileged); err != nil {
+		if h.user, err = jailUser(unprivileged); err != nil {
 			return nil, err
 		}
 	}
@@ -48,19 +52,6 @@ func withholdInheritedFiles() error {
 		}
 	}
 	return err
-}
-
-func credential(name string) (*syscall.Credential, error) {
-	account, err := user.Lookup(name)
-	if err != nil {
-		return nil, fmt.Errorf("sandbox.user: %w; name an unprivileged account", err)
-	}
-	uid, uidErr := strconv.ParseUint(account.Uid, 10, 32)
-	gid, gidErr := strconv.ParseUint(account.Gid, 10, 32)
-	if uidErr != nil || gidErr != nil || uid == 0 || gid == 0 {
-		return nil, fmt.Errorf("sandbox.user: %s has root's user or group ID; name an unprivileged account", name)
-	}
-	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}, nil
 }
 
 // ShareFiles makes files that root creates from now on readable to the user

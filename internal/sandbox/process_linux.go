@@ -2,10 +2,12 @@ package sandbox
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"net"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +18,8 @@ const (
 	stopTimeout = 10 * time.Second
 	// watchInterval is how long a jail lives on after it has broken a limit.
 	watchInterval = 200 * time.Millisecond
+	// diskInterval is the least time between two counts of a jail's files.
+	diskInterval = time.Second
 )
 
 // A Process is a running jail.
@@ -26,10 +30,13 @@ type Process struct {
 
 	cmd     *exec.Cmd
 	limits  Limits
-	mounts  []Mount
+	disk    *diskWatchdog
 	cgroup  *cgroup
 	initPID int // PID 1 of the jail, as the host numbers it
 	initFD  int // a pidfd for it
+
+	// stored is the latest count of its files in memory, which is slower than that of its processes.
+	stored atomic.Int64
 
 	exited  chan struct{} // closed when bubblewrap has ended and exitErr is set
 	exitErr error
@@ -56,18 +63,25 @@ func (p *Process) Wait() error {
 }
 
 func (p *Process) watch() error {
-	var tick <-chan time.Time
-	if p.initPID != 0 {
-		ticker := time.NewTicker(watchInterval)
-		defer ticker.Stop()
-		tick = ticker.C
+	if p.initPID == 0 {
+		return nil // no program was let run
 	}
-	full, stop := watchDisk(p.mounts, p.limits.Disk)
+	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
+	broken := make(chan error, 2) // one for each poll
+	go poll(ctx, diskInterval, broken, func() error { return p.disk.check(ctx, p.initPID) })
+	if p.cgroup == nil {
+		go poll(ctx, watchInterval, broken, func() error {
+			stored, err := storedInMemory(p.initPID)
+			p.stored.Store(stored)
+			return err
+		})
+	}
+	tick := time.Tick(watchInterval)
 	for {
 		select {
-		case <-full:
-			return ErrDisk
+		case err := <-broken:
+			return err
 		case <-p.exited:
 			return nil
 		case <-p.killed:
@@ -84,7 +98,9 @@ func (p *Process) overLimit() error {
 	if p.cgroup != nil {
 		return p.cgroup.broken()
 	}
-	return measure(p.initPID).exceeds(p.limits)
+	now := measure(p.initPID)
+	now.memory += p.stored.Load()
+	return now.exceeds(p.limits)
 }
 
 // stop kills the jail's init and reports whether the jail is proven gone. The

@@ -1,9 +1,9 @@
 // Package sandbox runs a program in a bubblewrap jail.
 //
 // A jail has its own user, mount, PID, network, IPC and UTS namespaces, a new
-// terminal session and no capabilities, and it dies with this process. It sees
-// the system's programs read-only, a made-up /etc, a private home and temp, and
-// whatever its [Spec] adds.
+// terminal session, no capabilities and a filter of system calls, and it dies
+// with this process. It sees the system's programs read-only, a made-up /etc, a
+// private home and temp, and whatever its [Spec] adds.
 //
 // Its network is a loopback interface that leads nowhere. The one way out is
 // [Process.Listener]: a socket that is opened inside the jail and handed to

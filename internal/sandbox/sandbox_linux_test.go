@@ -22,11 +22,13 @@ var roomy = Limits{Memory: 512 << 20, Processes: 128, Disk: 128 << 20}
 
 func newHost(t *testing.T) *Host {
 	t.Helper()
-	_, err := tools.Install(t.Context(), modelapi.Codex, func() {})
-	expect.NoError(t, err)
+	if !tools.HasSystemBubblewrap() {
+		_, err := tools.Install(t.Context(), modelapi.Codex, func() {})
+		expect.NoError(t, err)
+	}
 	bubblewrap, err := tools.Bubblewrap("")
 	expect.NoError(t, err)
-	h, err := NewHost(bubblewrap, "nobody", System{})
+	h, err := NewHost(bubblewrap, "", System{})
 	expect.NoError(t, err)
 	return h
 }

@@ -25,14 +25,17 @@ const startTimeout = 30 * time.Second
 // After an error, the program has not run.
 func (h *Host) Start(spec Spec) (_ *Process, err error) {
 	files := slices.Concat(h.system.etc(), spec.Files)
-	ends, err := newEnds(files)
+	ends, err := newEnds(h.filter, files)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the sandbox: %w", err)
 	}
 	defer ends.close()
 
 	complaint := text.NewTail(2048)
-	p := &Process{limits: spec.Limits, mounts: spec.Mounts, initFD: -1, exited: make(chan struct{}), killed: make(chan struct{})}
+	p := &Process{
+		limits: spec.Limits, disk: newDiskWatchdog(h, spec), initFD: -1,
+		exited: make(chan struct{}), killed: make(chan struct{}),
+	}
 	p.cmd = &exec.Cmd{
 		Env: []string{}, Dir: "/", ExtraFiles: ends.inherited,
 		Stdin: spec.Stdin, Stdout: spec.Stdout, Stderr: complaint,
@@ -146,10 +149,10 @@ func receiveListener(control *net.UnixConn) (net.Listener, error) {
 type ends struct {
 	control   *net.UnixConn
 	info      *os.File
-	inherited []*os.File // in the order of controlFD, infoFD and firstFileFD
+	inherited []*os.File // in the order of controlFD, infoFD, filterFD and firstFileFD
 }
 
-func newEnds(files []File) (_ *ends, err error) {
+func newEnds(filter []byte, files []File) (_ *ends, err error) {
 	e := &ends{}
 	defer func() {
 		if err != nil {
@@ -175,7 +178,7 @@ func newEnds(files []File) (_ *ends, err error) {
 	}
 	e.inherited = append(e.inherited, theirs)
 
-	for _, f := range files {
+	for _, f := range append([]File{{Path: "filter", Data: filter}}, files...) {
 		fd, err := unix.MemfdCreate("file", unix.MFD_CLOEXEC)
 		if err != nil {
 			return nil, err

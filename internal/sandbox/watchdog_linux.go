@@ -2,11 +2,9 @@ package sandbox
 
 import (
 	"bytes"
+	"context"
 	"os"
-	"strconv"
-	"strings"
-
-	"golang.org/x/sys/unix"
+	"time"
 )
 
 // A load is what a jail uses at one moment.
@@ -27,26 +25,12 @@ func (l load) exceeds(limits Limits) error {
 	return nil
 }
 
-// measure adds up a jail's processes and scratch files through its own /proc.
-// What cannot be read has just ended, and counts as nothing.
-func measure(initPID int) load {
-	root := "/proc/" + strconv.Itoa(initPID) + "/root"
-	var total load
-	entries, _ := os.ReadDir(root + "/proc")
-	for _, entry := range entries {
-		if _, err := strconv.Atoi(entry.Name()); err != nil {
-			continue
-		}
-		status := liveStatus(root + "/proc/" + entry.Name())
+// measure adds up a jail's processes.
+func measure(initPID int) (total load) {
+	for _, process := range numberedEntries(jailRoot(initPID) + "/proc") {
+		status := liveStatus(process)
 		total.memory += (statusField(status, "RssAnon") + statusField(status, "RssShmem") + statusField(status, "VmSwap")) << 10
 		total.processes += int(statusField(status, "Threads"))
-	}
-	for _, dir := range []string{Home, Temp, "/dev/shm"} {
-		var fs unix.Statfs_t
-		if unix.Statfs(root+dir, &fs) == nil {
-			const inodeSize = 1 << 10                                                                      // empty files take memory too
-			total.memory += int64(fs.Blocks-fs.Bfree)*int64(fs.Bsize) + int64(fs.Files-fs.Ffree)*inodeSize //nolint:unconvert // Bsize varies by architecture
-		}
 	}
 	return total
 }
@@ -68,11 +52,20 @@ func liveStatus(process string) []byte {
 	return first
 }
 
-// statusField reads a number from /proc/PID/status. The kernel escapes line
-// breaks in the one field that a process can choose, its name.
-func statusField(status []byte, name string) int64 {
-	_, rest, _ := strings.Cut(string(status), "\n"+name+":")
-	line, _, _ := strings.Cut(rest, "\n")
-	n, _ := strconv.ParseInt(strings.TrimSpace(strings.TrimSuffix(line, "kB")), 10, 64)
-	return n
+// poll calls check until ctx is done, and sends its first error to broken. It waits at least
+// interval between calls, and longer if they would take over a tenth of a processor.
+func poll(ctx context.Context, interval time.Duration, broken chan<- error, check func() error) {
+	for pause := interval; ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		if err := check(); err != nil {
+			broken <- err
+			return
+		}
+		pause = max(interval, 10*time.Since(began))
+	}
 }

@@ -213,14 +213,18 @@ func (l *loader) secret(key, inline, file string, variables ...string) Secret {
 // reservedPaths are places that a sandbox has its own version of, or that lead out of it.
 var reservedPaths = []string{"/proc", "/sys", "/dev", "/run/minion", "/opt/minion", "/checkout", sandbox.Home}
 
+// DefaultSandboxLimits hold where [sandbox] sets none.
+var DefaultSandboxLimits = sandbox.Limits{Memory: 4 << 30, Processes: 1024, Disk: 10 << 30}
+
 func (l *loader) sandbox(f fileSandbox, private []string) Sandbox {
+	usual := DefaultSandboxLimits
 	s := Sandbox{
 		Inner: choice(l, "sandbox.inner", cmp.Or(f.Inner, string(InnerAuto)), InnerAuto, InnerOn, InnerOff),
-		User:  cmp.Or(f.User, "nobody"),
+		User:  f.User,
 		Limits: sandbox.Limits{
-			Memory:    l.number("sandbox.memory_mib", f.MemoryMiB, 4<<10, 512, 1<<22) << 20,
-			Processes: int(l.number("sandbox.processes", f.Processes, 1024, 128, 1<<20)),
-			Disk:      l.number("sandbox.disk_mib", f.DiskMiB, 10<<10, 128, 1<<24) << 20,
+			Memory:    l.number("sandbox.memory_mib", f.MemoryMiB, usual.Memory>>20, 512, 1<<22) << 20,
+			Processes: int(l.number("sandbox.processes", f.Processes, int64(usual.Processes), 128, 1<<20)),
+			Disk:      l.number("sandbox.disk_mib", f.DiskMiB, usual.Disk>>20, 128, 1<<24) << 20,
 		},
 	}
 	for i, path := range f.ReadOnlyPaths {
