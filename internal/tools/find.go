@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -50,31 +49,6 @@ func Remedy(p modelapi.Provider) string {
 		return fmt.Sprintf("minion is tested with %s %s, so move the flake's nixpkgs input nearer to that", p, Version(p))
 	}
 	return fmt.Sprintf("`minion tools install %s` installs the version that minion is tested with", p)
-}
-
-// HasSystemBubblewrap reports whether bubblewrap is on PATH.
-func HasSystemBubblewrap() bool {
-	_, err := exec.LookPath("bwrap")
-	return err == nil
-}
-
-// Bubblewrap locates the system's bubblewrap, or else the one that Codex
-// bundles. codexCommand is as for [Find].
-func Bubblewrap(codexCommand string) (string, error) {
-	if system, err := exec.LookPath("bwrap"); err == nil {
-		return filepath.EvalSymlinks(system)
-	}
-	named, err := Find(modelapi.Codex, codexCommand)
-	own, _ := pinned(modelapi.Codex)
-	for _, codex := range []CLI{named, own} {
-		if bundled := firstMatch(codex.Root, "codex-resources/bwrap"); bundled != "" {
-			return bundled, nil
-		}
-	}
-	if err != nil && codexCommand != "" {
-		return "", err
-	}
-	return "", errors.New("bubblewrap is not installed; install the bubblewrap package, or run `minion tools install codex`, which brings a copy")
 }
 
 func pinned(p modelapi.Provider) (CLI, bool) {
