@@ -231,6 +231,7 @@ func TestRunIsConnectedTo(t *testing.T) {
 			}
 		}()
 		expect.Contains(t, connected.wait(0).stdout.String(), "Job a2 used")
+		expect.Lacks(t, connected.stdout.String(), "\x1b]", "\x1b[c", "\x1b[6n") // no title, and no question
 		expect.Equal(t, "usage", *decode[engine.UsageReport](t, l.run("usage", "--json")).Totals.Total, l.Model.Sent().Total())
 	})
 }

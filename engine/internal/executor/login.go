@@ -69,7 +69,7 @@ func (l *Local) SignIn(ctx context.Context, p modelapi.Provider, dir string, tun
 	}
 	shown := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(out, ours) // it ends with an error, once the other end is closed
+		show(out, ours)
 		close(shown)
 	}()
 	ctx, giveUp := context.WithCancelCause(ctx)
@@ -83,5 +83,11 @@ func (l *Local) SignIn(ctx context.Context, p modelapi.Provider, dir string, tun
 	err = l.run(ctx, spec, tunnel, theirs)
 	theirs.Close()
 	<-shown
+	if err != nil && ctx.Err() == nil {
+		// The CLI's complaint has been shown, but a crash does not say that a limit caused it.
+		if _, stopped := l.listModels(ctx, p); stopped != nil {
+			err = cmp.Or(l.blameLimits(ctx, p, canListModels(ctx, p)), err)
+		}
+	}
 	return cmp.Or(context.Cause(ctx), err)
 }

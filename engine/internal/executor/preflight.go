@@ -52,10 +52,25 @@ func (l *Local) explain(ctx context.Context, p modelapi.Provider, failure error)
 	return failure
 }
 
+func (l *Local) listModels(ctx context.Context, p modelapi.Provider) ([]byte, error) {
+	return l.ask(ctx, p, agent.For(p).ListModels())
+}
+
+// canListModels is the cheapest attempt that starts all of a CLI.
+func canListModels(ctx context.Context, p modelapi.Provider) func(*Local) error {
+	return func(l *Local) error {
+		_, err := l.listModels(ctx, p)
+		return err
+	}
+}
+
 // Models asks a CLI for its catalogue.
 func (l *Local) Models(ctx context.Context, p modelapi.Provider) (agent.Catalogue, error) {
-	listing, err := l.ask(ctx, p, agent.For(p).ListModels())
+	listing, err := l.listModels(ctx, p)
 	if err != nil {
+		if tight := l.blameLimits(ctx, p, canListModels(ctx, p)); tight != nil {
+			return nil, tight
+		}
 		return nil, l.explain(ctx, p, fmt.Errorf("list the models of %s: %w", l.clis[p].Path, err))
 	}
 	catalogue, err := agent.For(p).ParseModels(listing)
@@ -70,53 +85,67 @@ func (l *Local) Models(ctx context.Context, p modelapi.Provider) (agent.Catalogu
 // when every command fails, so nothing less is proof. It returns why that
 // sandbox is off, if it is.
 func (l *Local) Preflight(ctx context.Context, model job.Model, upstream broker.Upstream, change *source.Change) (innerOff string, err error) {
-	w, err := l.open(ctx, change, false)
-	if err != nil {
-		return "", err
-	}
-	defer func() { err = errors.Join(err, w.Close()) }()
-
-	cli := l.clis[model.Provider]
-	if innerOff = `sandbox.inner is "off"`; l.settings.Inner != config.InnerOff {
+	p := model.Provider
+	cli := l.clis[p]
+	attempt := func(l *Local) error { return l.probe(ctx, change, Call{Model: model}, upstream, "") }
+	innerOff = `sandbox.inner is "off"`
+	var innerTight error
+	if l.settings.Inner != config.InnerOff {
 		cli.innerSandbox = true
-		err := w.probe(ctx, Call{Model: model}, upstream, "")
+		err := attempt(l)
 		if err == nil {
 			return "", nil
 		}
+		innerTight = l.blameLimits(ctx, p, attempt)
 		if l.settings.Inner == config.InnerOn {
-			return "", fmt.Errorf(`%s does not work with its own sandbox on: %w; mend that, or set sandbox.inner = "auto"`, model.Provider, err)
+			broken := fmt.Errorf(`%s does not work with its own sandbox on: %w; mend that, or set sandbox.inner = "auto"`, p, err)
+			return "", cmp.Or(innerTight, broken)
 		}
-		innerOff = text.Line(err.Error(), 300)
+		innerOff = text.Line(cmp.Or(innerTight, err).Error(), 300)
 	}
 	cli.innerSandbox = false
-	if err := w.probe(ctx, Call{Model: model}, upstream, ""); err != nil {
-		return "", l.explain(ctx, model.Provider, fmt.Errorf("%s does not work in the sandbox: %w; %s", cli.Path, err, tools.Remedy(model.Provider)))
+	if err = attempt(l); err == nil {
+		return innerOff, nil
 	}
-	return innerOff, nil
+	if innerTight != nil {
+		return "", innerTight
+	}
+	if tight := l.blameLimits(ctx, p, attempt); tight != nil {
+		return "", tight
+	}
+	return "", l.explain(ctx, p, fmt.Errorf("%s does not work in the sandbox: %w; %s", cli.Path, err, tools.Remedy(p)))
 }
 
 // PreflightLogin proves that a CLI's own sandbox works, and hides a login and
 // the broker from commands.
 func (l *Local) PreflightLogin(ctx context.Context, model job.Model, change *source.Change) error {
-	w, err := l.open(ctx, change, false)
-	if err != nil {
-		return err
-	}
 	escape := fmt.Sprintf("no_proxy='*' git ls-remote http://%s%s 2>/dev/null; cat %s 2>/dev/null || ", sandbox.Address, broker.CommandPath, decoyPath(agent.For(model.Provider)))
-	if err = w.probe(ctx, Call{Model: model, decoy: true}, broker.Upstream{Provider: model.Provider}, escape); err != nil {
-		err = fmt.Errorf("%s's own sandbox must hide a login from the model, and does not: %w; mend that (Claude's needs socat), or use an API key", model.Provider, err)
+	attempt := func(l *Local) error {
+		return l.probe(ctx, change, Call{Model: model, decoy: true}, broker.Upstream{Provider: model.Provider}, escape)
 	}
-	return errors.Join(err, w.Close())
+	err := attempt(l)
+	if err == nil {
+		return nil
+	}
+	if tight := l.blameLimits(ctx, model.Provider, attempt); tight != nil {
+		return tight
+	}
+	return fmt.Errorf("%s's own sandbox must hide a login from the model, and does not: %w; mend that (Claude's needs socat), or use an API key", model.Provider, err)
 }
 
 func decoyPath(cli agent.CLI) string { return cli.Login().Folder + "/decoy" }
 
 // probe has the CLI run a command that starts with prefix and ends in Git.
-func (w *workspace) probe(ctx context.Context, call Call, upstream broker.Upstream, prefix string) error {
+func (l *Local) probe(ctx context.Context, change *source.Change, call Call, upstream broker.Upstream, prefix string) (err error) {
 	const (
 		schema = `{"type":"object","properties":{"done":{"type":"boolean"}},"required":["done"],"additionalProperties":false}`
 		answer = `{"done":true}`
 	)
+	w, err := l.open(ctx, change, false)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, w.Close()) }()
 	ctx, cancel := context.WithTimeoutCause(ctx, preflightTimeout, errPreflightTimeout)
 	defer cancel()
 	probe := broker.NewProbe(upstream, call.Model.Name, prefix+"git -C "+source.CheckoutPath+" log -1 --format=%H", answer)
