@@ -126,9 +126,11 @@ func (e *Engine) run(ctx context.Context, drain <-chan struct{}, patient bool, b
 	}
 	e.running.Store(&running{policies, executors})
 	defer e.running.Store(nil)
+	sourceLimits := source.DefaultLimits
+	sourceLimits.Stall = min(sourceLimits.Stall, c.Inactivity)
 	return body(service.New(c, e.log, state, service.Outside{
 		Hub: parts.hub, Bot: parts.bot, Pool: executors, Policies: policies, Providers: broker.NewTransport(),
-		Sources: source.NewMirrors(c.MirrorsDir(), source.DefaultLimits),
+		Sources: source.NewMirrors(c.MirrorsDir(), sourceLimits),
 		Main:    parts.main, Critic: parts.critic, Approved: parts.approved, MainChoices: parts.mainChoices, CriticChoices: parts.criticChoices,
 		Account: parts.accounts.open, Secrets: parts.secrets, Room: parts.room,
 	}), ctx.Done(), listening)

@@ -11,6 +11,9 @@ import (
 // maxErrands bounds the steps under way that need no executor.
 const maxErrands = 8
 
+// mirrorPoll is how often the jobs that wait for a busy mirror are looked at.
+const mirrorPoll = time.Second
+
 // A start is a step to begin.
 type start struct {
 	job  *job.Job
@@ -44,6 +47,8 @@ type Places interface {
 type planner struct {
 	turns  map[job.Move]*turns
 	served map[modelapi.Provider]time.Time
+	// mirrorBusy is [Scheduler.MirrorBusy].
+	mirrorBusy func(repository int64) bool
 }
 
 // urgency orders the moves. What finishes a job comes before what starts one,
@@ -75,6 +80,8 @@ func (pl *planner) plan(jobs []job.Job, active map[job.ID]job.Move, places Place
 			p.looking = p.looking || j.InGrace(now)
 		case step.Move == job.Work && outages[j.Main.Provider] == paused, step.Move == job.Acknowledge && draining:
 			p.wake = earlier(p.wake, step.Until)
+		case step.Move == job.Work && pl.mirrorBusy != nil && pl.mirrorBusy(j.Request.Repository.ID):
+			p.awaited, p.wake = earlier(p.awaited, now.Add(mirrorPoll)), earlier(p.wake, now.Add(mirrorPoll))
 		case step.Move == job.Post && j.Setbacks > 0: // or one repository that takes no posts would use up every write
 			ready[job.Acknowledge] = append(ready[job.Acknowledge], start{j, step})
 		default:

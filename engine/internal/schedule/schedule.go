@@ -26,6 +26,8 @@ type Scheduler struct {
 	Journal *journal.Journal
 	Steps   map[job.Move]Step
 	Places  Places
+	// MirrorBusy, if set, reports whether a repository is in a long fetch. Its other jobs then wait without a slot.
+	MirrorBusy func(repository int64) bool
 	// OnePass has Run return when nothing is left to do soon.
 	OnePass bool
 	// Patience is how long one pass waits, from its start, for an executor to turn up.
@@ -53,6 +55,7 @@ func (s *Scheduler) Run(ctx context.Context, drain <-chan struct{}) error {
 	if err := s.Recover(); err != nil {
 		return err
 	}
+	s.planner.mirrorBusy = s.MirrorBusy
 	steps, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
 	defer context.AfterFunc(ctx, func() { abort(errShutdown) })()

@@ -69,6 +69,7 @@ func Load(db *store.Store, c *config.Config, log *slog.Logger) (s State, err err
 type Sources interface {
 	work.Sources
 	publish.Sources
+	Busy(id int64) bool
 	Tend(ctx context.Context, served func(id int64) bool) error
 }
 
@@ -116,7 +117,7 @@ func New(c *config.Config, log *slog.Logger, state State, o Outside) *Service {
 		Reports: c.ReportsDir(), Transcripts: c.TranscriptsDir(), Tools: s.lookups.Tools, TurnedAway: s.refusals.callWaits,
 	}
 	s.Intake = &intake.Intake{Config: c, Cursors: s.Cursors, Gate: guard, Journal: s.Journal, Log: log, Admit: s.admit}
-	s.Scheduler = &schedule.Scheduler{Journal: s.Journal, Places: o.Pool, Steps: map[job.Move]schedule.Step{
+	s.Scheduler = &schedule.Scheduler{Journal: s.Journal, Places: o.Pool, MirrorBusy: o.Sources.Busy, Steps: map[job.Move]schedule.Step{
 		job.Acknowledge: publisher.Acknowledge,
 		job.Judge:       runner.Judge,
 		job.Post:        publisher.Post,

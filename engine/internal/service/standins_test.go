@@ -185,6 +185,8 @@ type sources struct{ *world }
 
 func (sources) Tend(context.Context, func(int64) bool) error { return nil }
 
+func (sources) Busy(int64) bool { return false }
+
 func (sources) Borrow(_ context.Context, _ request.Repository, _ string, _ request.Thread, use func(*source.Change) error) error {
 	return use(change)
 }

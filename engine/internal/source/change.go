@@ -14,16 +14,14 @@ type Change struct {
 	Base, Head string // Base is the merge base
 	Submodules int    // in Head; they are not fetched
 
-	mirror  git.Repo
-	refs    string // the branches and tags when it was fetched
+	mirror  git.Repo // its own loan of the mirror
+	refs    string   // the branches and tags when it was fetched
 	folders map[string]bool
 	sizes   map[string]int64 // of the files in Head
 	special map[string]bool  // its links and submodules
-	release func()
+	lender  *mirror
+	refetch func(context.Context) (*Change, error) // nil on a worker
 }
-
-// Release says that the change and its checkouts are no longer used.
-func (c *Change) Release() { c.release() }
 
 func (c *Change) objects() string { return filepath.Join(c.mirror.GitDir, "objects") }
 

@@ -5,6 +5,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
@@ -24,29 +27,31 @@ type Limits struct {
 	Files        int
 	TreeBytes    int64
 	HistoryBytes int64
+	// Stall is how long a fetch may receive nothing.
+	Stall time.Duration
 }
 
 // DefaultLimits are above what the largest well-known repositories need.
-var DefaultLimits = Limits{Files: 200_000, TreeBytes: 2 << 30, HistoryBytes: 4 << 30}
+var DefaultLimits = Limits{Files: 200_000, TreeBytes: 2 << 30, HistoryBytes: 4 << 30, Stall: time.Minute}
 
 // Mirrors is the folder of mirrors. Only one process may use it.
 type Mirrors struct {
 	dir    string
 	limits Limits
+	swept  sync.Once
 
 	mu      sync.Mutex
 	mirrors map[int64]*mirror
 }
 
+// A mirror is a cache. Jobs do not read it, but loans of its objects; see [Mirrors.lend].
 type mirror struct {
 	git.Repo
-	turn  chan struct{} // held while refs are changed or read
-	ready bool
-	// users counts the changes that borrow its objects. A mirror that is
-	// overgrown is deleted when there are none, so that one huge pull request,
-	// or what force-pushes have left, does not count against later jobs.
-	users     int
-	overgrown bool
+	turn     chan struct{}             // held while the mirror is changed
+	lockedAt atomic.Pointer[time.Time] // nil while turn is free
+	ready    bool
+	// distrusted has the mirror deleted before its next use.
+	distrusted atomic.Bool
 }
 
 // NewMirrors uses dir, which is created when it is needed.
@@ -61,20 +66,52 @@ func MirrorDir(dir string, id int64) string {
 
 // A mirror belongs to a numeric ID: a checkout sees all of its objects, so it
 // must never serve another repository that takes over the name.
-func (m *Mirrors) take(ctx context.Context, id int64) (*mirror, error) {
+func (m *Mirrors) find(id int64) *mirror {
 	m.mu.Lock()
-	found := m.mirrors[id]
-	if found == nil {
-		found = &mirror{Repo: git.Repo{GitDir: MirrorDir(m.dir, id)}, turn: make(chan struct{}, 1)}
-		m.mirrors[id] = found
+	defer m.mu.Unlock()
+	if m.mirrors[id] == nil {
+		m.mirrors[id] = &mirror{Repo: git.Repo{GitDir: MirrorDir(m.dir, id)}, turn: make(chan struct{}, 1)}
 	}
-	m.mu.Unlock()
+	return m.mirrors[id]
+}
+
+// patience is how long a fetch may keep other jobs waiting in their slots.
+const patience = 5 * time.Second
+
+// Busy reports whether a repository's mirror is in a long fetch, so that a job for it would only wait.
+func (m *Mirrors) Busy(id int64) bool {
+	since := m.find(id).lockedAt.Load()
+	return since != nil && time.Since(*since) > patience
+}
+
+// lock waits for the mirror, unless giveUp says otherwise meanwhile.
+func (m *mirror) lock(ctx context.Context, giveUp func() bool) error {
+	for !giveUp() {
+		select {
+		case m.turn <- struct{}{}:
+			m.lockedAt.Store(new(time.Now()))
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(patience / 10):
+		}
+	}
+	return job.Retry(job.Outage, errors.New("another job is fetching the repository"))
+}
+
+func (m *mirror) tryLock() bool {
 	select {
-	case found.turn <- struct{}{}:
-		return found, nil
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+	case m.turn <- struct{}{}:
+		m.lockedAt.Store(new(time.Now()))
+		return true
+	default:
+		return false
 	}
+}
+
+func (m *mirror) unlock() {
+	m.lockedAt.Store(nil)
+	<-m.turn
 }
 
 // open creates the mirror, or clears the locks that a crash left in it.
@@ -111,36 +148,42 @@ func (m *Mirrors) Fetch(ctx context.Context, repository request.Repository, toke
 	if err := m.limits.checkHistory(repository.Size); err != nil {
 		return nil, err
 	}
-	mirror, err := m.take(ctx, repository.ID)
+	mirror := m.find(repository.ID)
+	if err := mirror.lock(ctx, func() bool { return m.Busy(repository.ID) }); err != nil {
+		return nil, err
+	}
+	defer mirror.unlock()
+	_, absent := os.Stat(mirror.GitDir)
+	var change *Change
+	err := mirror.update(ctx, pull.Head, func() (err error) {
+		change, err = m.fetchChange(ctx, remote{mirror.Repo, repository.CloneURL, token, m.limits.Stall}, pull)
+		return err
+	})
+	// One huge pull request, or what force-pushes have left, must not count against later jobs.
+	if tooLarge := m.limits.checkHistory(mirror.size()); tooLarge != nil {
+		_ = mirror.discard() // its next use tries again
+		if absent == nil {
+			return nil, &job.Fault{Class: job.Passing, Err: fmt.Errorf("the mirror is to be fetched afresh: %w", tooLarge)}
+		}
+		return nil, tooLarge
+	}
+	if err == nil {
+		err = m.lend(mirror, change)
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer func() { <-mirror.turn }()
-	_, absent := os.Stat(mirror.GitDir)
-	change, err := m.update(ctx, mirror, repository, token, pull)
-	if err == nil {
-		mirror.lend(change)
-		return change, nil
-	}
-	if mirror.overgrown && absent == nil {
-		err = &job.Fault{Class: job.Passing, Err: fmt.Errorf("the mirror is to be fetched afresh: %w", err)}
-	}
-	mirror.trim()
-	return nil, err
-}
-
-func (m *mirror) lend(change *Change) {
-	m.users++
-	change.release = func() {
-		m.turn <- struct{}{}
-		m.users--
-		m.trim()
-		<-m.turn
-	}
+	change.refetch = func(ctx context.Context) (*Change, error) { return m.Fetch(ctx, repository, token, pull) }
+	return change, nil
 }
 
 // use opens the mirror if need be, and notes that it is wanted.
 func (m *mirror) use(ctx context.Context) error {
+	if _, absent := os.Stat(filepath.Join(m.GitDir, "HEAD")); absent != nil || m.distrusted.Load() {
+		if err := m.discard(); err != nil {
+			return fmt.Errorf("delete the mirror: %w", err)
+		}
+	}
 	if !m.ready {
 		if err := m.open(ctx); err != nil {
 			return fmt.Errorf("open the mirror: %w", err)
@@ -150,35 +193,12 @@ func (m *mirror) use(ctx context.Context) error {
 	return writeFiles(m.GitDir, map[string]string{usedFile: ""})
 }
 
-// Borrow is Fetch for the time of use.
-func (m *Mirrors) Borrow(ctx context.Context, repository request.Repository, token string, thread request.Thread, use func(*Change) error) error {
-	change, err := m.Fetch(ctx, repository, token, thread)
-	if err != nil {
-		return job.Retry(job.Passing, fmt.Errorf("fetch %s: %w", repository.Name, err))
-	}
-	defer change.Release()
-	return use(change)
-}
-
-// A Push creates a branch at a staged commit; see [Staged.Push].
-type Push func(ctx context.Context, url, token, branch string) error
-
-// Stage makes a patch's commit again, for the time of use.
-func (m *Mirrors) Stage(ctx context.Context, repository request.Repository, token string, thread request.Thread, patch job.Patch, use func(Push) error) error {
-	return m.Borrow(ctx, repository, token, thread, func(change *Change) error {
-		staged, err := change.Stage(ctx, patch)
-		if err != nil {
-			return job.Retry(job.Passing, err)
-		}
-		defer staged.Close()
-		return use(staged.Push)
-	})
-}
-
-func (m *mirror) trim() {
-	if m.overgrown && m.users == 0 && os.RemoveAll(m.GitDir) == nil {
-		m.overgrown, m.ready = false, false
-	}
+// discard deletes a locked mirror. What it cannot delete stays distrusted.
+func (m *mirror) discard() error {
+	m.ready = false
+	err := os.RemoveAll(m.GitDir)
+	m.distrusted.Store(err != nil)
+	return err
 }
 
 // size counts what killed fetches have left, too.
@@ -194,16 +214,7 @@ func (m *mirror) size() (bytes int64) {
 	return bytes
 }
 
-func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request.Repository, token string, pull request.Thread) (_ *Change, err error) {
-	defer func() {
-		if tooLarge := m.limits.checkHistory(mirror.size()); tooLarge != nil {
-			mirror.overgrown, err = true, tooLarge
-		}
-	}()
-	if err := mirror.use(ctx); err != nil {
-		return nil, err
-	}
-	remote := remote{mirror.Repo, repository.CloneURL, token}
+func (m *Mirrors) fetchChange(ctx context.Context, remote remote, pull request.Thread) (_ *Change, err error) {
 	refspecs := []string{"--prune", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"}
 	if pull.Kind != request.Issue {
 		// The star keeps a pull ref that GitHub has yet to make from failing the fetch.
@@ -216,8 +227,8 @@ func (m *Mirrors) update(ctx context.Context, mirror *mirror, repository request
 	if err := remote.need(ctx, pull.Head); err != nil {
 		return nil, fmt.Errorf("fetch the pinned head: %w", err)
 	}
-	change := &Change{Head: pull.Head, mirror: mirror.Repo}
-	if change.refs, err = mirror.Run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags"); err != nil {
+	change := &Change{Head: pull.Head, mirror: remote.Repo}
+	if change.refs, err = remote.Run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags"); err != nil {
 		return nil, err
 	}
 	if change.Base = pull.Head; pull.Kind != request.Issue {

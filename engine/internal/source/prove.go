@@ -53,7 +53,7 @@ func roundTrip(ctx context.Context, scratch string) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	change, err := NewMirrors(scratch, DefaultLimits).Fetch(ctx,
+	change, err := NewMirrors(filepath.Join(scratch, "mirrors"), DefaultLimits).Fetch(ctx,
 		request.Repository{ID: 1, CloneURL: origin.GitDir}, "", request.Thread{Number: 1, Head: head, BaseBranch: "main"})
 	if err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ func (s *Staged) Push(ctx context.Context, url, token, branch string) error {
 	case rejected && forbidden.MatchString(reason):
 		return fmt.Errorf("%w: %s", ErrPushRefused, text.Line(said, 1000))
 	case rejected:
-		return fmt.Errorf("%w: %s", ErrPushUnsent, text.Line(said, 1000))
+		return fmt.Errorf("%w: %s: %w", ErrPushUnsent, text.Line(said, 1000), err)
 	case unsent.MatchString(failure.Said) && !strings.Contains(failure.Said, "RPC failed"):
 		return fmt.Errorf("%w: %w", ErrPushUnsent, err)
 	}

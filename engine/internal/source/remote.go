@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
+	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
@@ -16,6 +18,7 @@ import (
 type remote struct {
 	git.Repo
 	url, token string
+	stall      time.Duration // after which a silent fetch is ended
 }
 
 // credential is sent to url alone.
@@ -24,13 +27,27 @@ func credential(url, token string) git.Setting {
 }
 
 // unreachable matches what Git says when the trouble is GitHub's or the network's.
-var unreachable = regexp.MustCompile(`unable to access|Authentication failed|could not read Username|RPC failed|early EOF|No space left`)
+var unreachable = regexp.MustCompile(`unable to access|Authentication failed|could not read Username|RPC failed|early EOF|too slow|unexpected disconnect|No space left`)
+
+// progress matches the lines in which Git counts.
+var progress = regexp.MustCompile(`[^\r\n]*(\r|, done\. *\n)`)
 
 func (r remote) fetch(ctx context.Context, refspecs ...string) error {
-	r.Settings = []git.Setting{credential(r.url, r.token), {Key: "core.fsync", Value: "committed"}}
-	args := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance", "--update-shallow", r.url}
+	r.Settings = []git.Setting{
+		credential(r.url, r.token),
+		{Key: "core.fsync", Value: "committed"},
+		{Key: "http.lowSpeedTime", Value: strconv.Itoa(max(1, int(r.stall.Seconds())))},
+	}
+	// With --progress, a server that takes long to make its pack is not silent.
+	args := []string{"fetch", "--quiet", "--progress", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--no-auto-maintenance", "--update-shallow", r.url}
 	_, err := r.Run(ctx, append(args, refspecs...)...)
-	if failure, ok := errors.AsType[*git.Error](err); ok && unreachable.MatchString(failure.Said) {
+	failure, ok := errors.AsType[*git.Error](err)
+	if !ok {
+		return err
+	}
+	outage := unreachable.MatchString(failure.Said)
+	failure.Said = progress.ReplaceAllString(failure.Said, "")
+	if outage {
 		return job.Retry(job.Outage, err)
 	}
 	return err

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -39,7 +40,16 @@ const maxHaves = 20_000
 
 // Pack writes those of the change's objects that cannot be reached from haves,
 // which are a stranger's word. Nothing else of the mirror can be asked for.
+// If it fails for damage, it mends that for the worker's next try.
 func (c *Change) Pack(ctx context.Context, haves []string, w io.Writer) error {
+	err := c.pack(ctx, haves, w)
+	if c.Damaged(ctx, err) {
+		return errors.Join(err, c.mend(ctx))
+	}
+	return err
+}
+
+func (c *Change) pack(ctx context.Context, haves []string, w io.Writer) error {
 	var asked, revisions strings.Builder
 	for _, id := range haves {
 		if isCommitID(id) {
@@ -62,47 +72,45 @@ func (c *Change) Pack(ctx context.Context, haves []string, w io.Writer) error {
 // havesFile lists the tips of the snapshots that a worker's mirror has whole, newest first.
 const havesFile = "minion-haves"
 
-// Receive is Fetch for a worker. If its mirror lacks any of the snapshot,
-// download must pass to read what Pack writes for haves.
-func (m *Mirrors) Receive(ctx context.Context, id int64, s Snapshot, download func(haves []string, read func(pack io.Reader) error) error) (*Change, error) {
-	mirror, err := m.take(ctx, id)
-	if err != nil {
+// A Download passes to read what Pack writes for haves.
+type Download func(haves []string, read func(pack io.Reader) error) error
+
+// Receive is Fetch for a worker. It downloads only if its mirror lacks any of the snapshot.
+func (m *Mirrors) Receive(ctx context.Context, id int64, s Snapshot, download Download) (*Change, error) {
+	mirror := m.find(id)
+	if err := mirror.lock(ctx, func() bool { return false }); err != nil { // the orchestrator ends a download that stalls
 		return nil, err
 	}
-	defer func() { <-mirror.turn }()
-	if err := mirror.use(ctx); err != nil {
+	defer mirror.unlock()
+	if err := mirror.update(ctx, s.Head, func() error { return mirror.receive(ctx, s.tips(), download) }); err != nil {
 		return nil, err
 	}
-	listed, _ := os.ReadFile(filepath.Join(mirror.GitDir, havesFile)) // a new mirror has none
-	tips, haves := s.tips(), strings.Fields(string(listed))
+	change := &Change{Base: s.Base, Head: s.Head, refs: s.Refs}
+	if err := m.lend(mirror, change); err != nil {
+		return nil, err
+	}
+	if m.limits.checkHistory(mirror.size()) != nil {
+		_ = mirror.discard() // its next use tries again
+	}
+	return change, nil
+}
+
+func (m *mirror) receive(ctx context.Context, tips []string, download Download) error {
+	listed, _ := os.ReadFile(filepath.Join(m.GitDir, havesFile)) // a new mirror has none
+	haves := strings.Fields(string(listed))
 	others := slices.DeleteFunc(slices.Clone(haves), func(id string) bool {
 		_, found := slices.BinarySearch(tips, id)
 		return found
 	})
-	if len(haves)-len(others) < len(tips) {
-		if err := download(haves, func(pack io.Reader) error {
-			_, err := mirror.Feed(ctx, pack, "index-pack", "--stdin", "--fix-thin")
-			return err
-		}); err != nil {
-			return nil, err
-		}
-		haves = slices.Concat(tips, others)
-		if err := disk.Replace(filepath.Join(mirror.GitDir, havesFile), []byte(strings.Join(haves[:min(len(haves), maxHaves)], "\n"))); err != nil {
-			return nil, err
-		}
-		mirror.overgrown = m.limits.checkHistory(mirror.size()) != nil
+	if len(haves)-len(others) >= len(tips) {
+		return nil
 	}
-	change := &Change{Base: s.Base, Head: s.Head, refs: s.Refs, mirror: mirror.Repo}
-	mirror.lend(change)
-	return change, nil
-}
-
-// Distrust has the next Receive ask for everything, since a mirror may be damaged.
-func (m *Mirrors) Distrust(ctx context.Context, id int64) {
-	if mirror, err := m.take(ctx, id); err == nil {
-		_ = os.Remove(filepath.Join(mirror.GitDir, havesFile))
-		mirror.overgrown = true // so it is deleted once no job uses it
-		mirror.trim()
-		<-mirror.turn
+	if err := download(haves, func(pack io.Reader) error {
+		_, err := m.Feed(ctx, pack, "index-pack", "--stdin", "--fix-thin")
+		return err
+	}); err != nil {
+		return err
 	}
+	haves = slices.Concat(tips, others)
+	return disk.Replace(filepath.Join(m.GitDir, havesFile), []byte(strings.Join(haves[:min(len(haves), maxHaves)], "\n")))
 }

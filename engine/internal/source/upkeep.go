@@ -24,8 +24,9 @@ const (
 )
 
 // Tend deletes the mirrors that are idle or no longer served, clears the rest
-// of what crashes have left, and repacks them. It passes over one that a job is using.
+// of what crashes have left, and repacks them. It passes over one that is being fetched.
 func (m *Mirrors) Tend(ctx context.Context, served func(id int64) bool) error {
+	m.sweepLoans()
 	entries, err := os.ReadDir(m.dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -35,22 +36,20 @@ func (m *Mirrors) Tend(ctx context.Context, served func(id int64) bool) error {
 		if notOurs != nil {
 			continue
 		}
-		mirror, takeErr := m.take(ctx, id)
-		if takeErr != nil {
-			return takeErr
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
-		if mirror.users == 0 {
+		if mirror := m.find(id); mirror.tryLock() {
 			err = errors.Join(err, mirror.tend(ctx, served(id)))
+			mirror.unlock()
 		}
-		<-mirror.turn
 	}
 	return err
 }
 
 func (m *mirror) tend(ctx context.Context, served bool) error {
 	if used, err := os.Stat(filepath.Join(m.GitDir, usedFile)); err != nil || !served || time.Since(used.ModTime()) > maxIdle {
-		m.ready = false
-		return os.RemoveAll(m.GitDir)
+		return m.discard()
 	}
 	files := os.DirFS(m.GitDir)
 	glob := func(pattern string) []string {
@@ -64,6 +63,13 @@ func (m *mirror) tend(ctx context.Context, served bool) error {
 	if err != nil || (len(glob("objects/??/*")) <= maxLooseObjects && len(glob("objects/pack/*.pack")) <= maxPacks) {
 		return err
 	}
+	if err = m.repack(ctx); isDamaged(ctx, m.Repo, "HEAD", err) {
+		return m.discard()
+	}
+	return err
+}
+
+func (m *mirror) repack(ctx context.Context) error {
 	if err := m.open(ctx); err != nil {
 		return err
 	}
@@ -73,6 +79,6 @@ func (m *mirror) tend(ctx context.Context, served bool) error {
 	if _, err := repo.Run(ctx, "repack", "-d", "-q", "-n", "--geometric=2", "--no-write-bitmap-index"); err != nil {
 		return err
 	}
-	_, err = repo.Run(ctx, "pack-refs", "--all")
+	_, err := repo.Run(ctx, "pack-refs", "--all")
 	return err
 }

@@ -33,17 +33,17 @@ func TestTend(t *testing.T) {
 		expect.NoError(t, os.WriteFile(name, []byte(name), 0o600))
 		fmt.Fprintln(&paths, name)
 	}
-	_, err = change.mirror.Feed(t.Context(), strings.NewReader(paths.String()), "hash-object", "-w", "--stdin-paths")
+	mirror := git.Repo{GitDir: dir}
+	_, err = mirror.Feed(t.Context(), strings.NewReader(paths.String()), "hash-object", "-w", "--stdin-paths")
 	expect.NoError(t, errors.Join(err, writeFiles(dir, map[string]string{"staged-1/HEAD": "", "objects/pack/tmp_pack_1": ""})))
 
-	expect.NoError(t, o.mirrors.Tend(t.Context(), func(int64) bool { return false }))
-	expect.Equal(t, "a mirror in use is left alone", count("staged-*"), 1)
-
-	change.Release()
 	expect.NoError(t, o.mirrors.Tend(t.Context(), all))
 	expect.Equal(t, "leftovers and loose objects", count("staged-*")+count("objects/pack/tmp_*")+count("objects/??/*"), 0)
-	_, err = change.mirror.Run(t.Context(), "cat-file", "-e", left+":left")
+	_, err = mirror.Run(t.Context(), "cat-file", "-e", left+":left")
 	expect.NoError(t, err)
+	_, err = change.Files(t.Context()) // a running job does not notice
+	expect.NoError(t, err)
+	change.Release()
 
 	expect.NoError(t, os.Chtimes(filepath.Join(dir, usedFile), time.Time{}, time.Now().Add(-maxIdle-time.Hour)))
 	expect.NoError(t, o.mirrors.Tend(t.Context(), all))

@@ -114,8 +114,13 @@ func (a *assignment) take(s step) (r wire.Result, err error) {
 	var command job.CheckResult
 	switch w := a.workspace; s.Kind {
 	case wire.Open:
-		if err = a.open(s); err != nil && s.ctx.Err() == nil {
-			a.mirrors.Distrust(s.ctx, s.Repository)
+		err = a.open(s)
+		if a.change != nil && a.change.Damaged(s.ctx, err) { // the second try downloads everything
+			a.change.Release()
+			err = a.open(s)
+		}
+		if err != nil && s.ctx.Err() == nil {
+			a.mirrors.Distrust(s.Repository)
 		}
 	case wire.HasProgram:
 		err = w.HasProgram(s.ctx, s.Program)
