@@ -67,8 +67,9 @@ type Call struct {
 	Skills    []job.Skill
 	Report    Access // to an audit's report. A call that writes it may start sub-agents
 	// Lookups says that Broker also serves [agent.ToolsRoute].
-	Lookups bool
-	Servers []job.Server
+	Lookups     bool
+	Servers     []job.Server
+	Environment job.Environment
 	Sequel
 	// Login is the folder of a login that the caller has taken, or empty. Broker is then a tunnel.
 	Login string

@@ -121,6 +121,10 @@ func (w *workspace) prepare(ctx context.Context, cli agent.CLI, call Call) (_ sa
 	} else if call.decoy {
 		spec.Files = append(spec.Files, sandbox.File{Path: decoyPath(cli), Data: []byte("the login can be read\n")})
 	}
+	spec.Env = append(spec.Env, call.Environment.Variables...)
+	for path, content := range call.Environment.Files {
+		spec.Files = append(spec.Files, sandbox.File{Path: path, Data: []byte(content)})
+	}
 	spec.Mounts = append(spec.Mounts, mounts...)
 	return spec, err
 }

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -39,7 +40,8 @@ type Agent struct {
 	Warnings []string
 
 	text          string
-	input, output *schema.Schema // nil for none
+	files         map[string]string // the optional parts of text, by name
+	input, output *schema.Schema    // nil for none
 }
 
 // Load reads a folder. An error names the file and the line.
@@ -87,14 +89,20 @@ func (a *Agent) load() error {
 		return err
 	}
 	body, err := a.readFrontMatter(prompt)
-	errs, parts := []error{err}, []string{}
+	before, _ := strings.CutSuffix(strings.TrimRightFunc(string(prompt), unicode.IsSpace), body)
+	errs := []error{err, a.checkPlaceholders(schema.Own+promptFile, body, 1+strings.Count(before, "\n"))}
+	var parts []string
+	a.files = map[string]string{}
 	for _, name := range []string{preambleFile, schema.Own + instructionsFile} {
 		data, err := a.read(name)
-		if parts = append(parts, strings.TrimSpace(string(data))); !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
+		if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err, a.checkPlaceholders(name, string(data), 1))
+		}
+		if part := strings.TrimSpace(string(data)); part != "" {
+			parts, a.files[name] = append(parts, part), part
 		}
 	}
-	a.text = strings.Join(slices.DeleteFunc(append(parts, body), func(part string) bool { return part == "" }), "\n\n")
+	a.text = strings.Join(append(parts, body), "\n\n")
 	var inputErr, outputErr error
 	a.input, inputErr = a.compile(inputFile)
 	a.output, outputErr = a.compile(schema.Output)

@@ -47,7 +47,7 @@ func (a *Agent) Freeze(given []Param) (*job.Agent, error) {
 			values[p.Name] = a.typed(p)
 		}
 	}
-	frozen := &job.Agent{Name: a.Name, Text: a.text}
+	frozen := &job.Agent{Name: a.Name, Text: a.text, Files: a.files, HasInputSchema: a.input != nil}
 	document, err := json.Marshal(values)
 	if len(values) > 0 {
 		frozen.Params = document

@@ -16,6 +16,15 @@ type Agent struct {
 	Params json.RawMessage `json:"params,omitempty"`
 	// Output is the schema of its output with the files that it refers to, or empty for none.
 	Output map[string]json.RawMessage `json:"output,omitempty"`
+	// Files are its instructions and its preamble, by name. Text has them too.
+	Files          map[string]string `json:"files,omitempty"`
+	HasInputSchema bool              `json:"has_input_schema,omitempty"`
+}
+
+// An Environment is what an agent adds to the model's sandbox. Its JSON is part of the worker protocol.
+type Environment struct {
+	Variables []string          `json:"variables,omitempty"` // as NAME=VALUE
+	Files     map[string]string `json:"files,omitempty"`     // by their paths in the sandbox
 }
 
 // A Retrospective is what the main model says of its own work. It is private.

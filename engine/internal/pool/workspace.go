@@ -195,6 +195,7 @@ func (a *assignment) Call(ctx context.Context, call executor.Call) (agent.Outcom
 	result, err := a.take(ctx, &step{broker: call.Broker, event: call.Event, Step: wire.Step{
 		Kind: wire.Call, Model: call.Model, Prompt: call.Prompt, Schema: call.Schema, Conversation: call.Conversation, Resume: call.Resume,
 		Frozen: call.Frozen, Candidate: call.Candidate, Skills: call.Skills, ReportAccess: call.Report, Lookups: call.Lookups, Servers: call.Servers,
+		Environment: call.Environment,
 	}})
 	if err == nil && len(result.Answer) > wire.MaxAnswerBytes {
 		err = executor.ErrOutput

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/minion-appliance/minion/engine/internal/folder"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/schema"
@@ -133,7 +134,7 @@ func (r *run) agentTerms(p *prompt, role job.Role) {
 	if r.Agent == nil {
 		return
 	}
-	p.say("# The operator's brief%s\n\n%s", map[job.Role]string{job.CriticRole: " to the other model"}[role], text.Visible(r.Agent.Text))
+	p.say("# The operator's brief%s\n\n%s", map[job.Role]string{job.CriticRole: " to the other model"}[role], text.Visible(folder.Text(r.Job)))
 	if r.Agent.Params != nil {
 		p.say("Its parameters are %s", text.Visible(string(r.Agent.Params)))
 	}

@@ -139,6 +139,7 @@ type Step struct {
 	ReportAccess executor.Access `json:"report_access,omitempty"`
 	Lookups      bool            `json:"lookups,omitempty"`
 	Servers      []job.Server    `json:"servers,omitempty"`
+	Environment  job.Environment `json:"environment,omitzero"`
 }
 
 // An Event is something to show while a call runs.

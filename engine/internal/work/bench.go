@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/executor"
+	"github.com/minion-appliance/minion/engine/internal/folder"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/task"
@@ -35,6 +36,7 @@ func (b bench) Secretless(ctx context.Context, text string) error {
 func (b bench) Ask(ctx context.Context, q task.Question) ([]byte, error) {
 	call := executor.Call{Model: b.job.Main, Prompt: q.Prompt, Schema: q.Schema, Resume: q.Resume, Candidate: q.Candidate, Skills: b.job.Skills}
 	call.Conversation, call.Lookups, call.Servers, call.Sequel = string(q.Role), b.job.Lookups, b.job.Servers, b.runner.Sequel
+	call.Environment = folder.Environment(b.job)
 	if b.job.Action == request.SecurityAudit {
 		call.Report = map[job.Role]executor.Access{job.Main: executor.Writes, job.CriticRole: executor.Reads}[q.Role]
 	}

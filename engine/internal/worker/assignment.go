@@ -197,6 +197,7 @@ func (a *assignment) call(s step) (wire.Result, error) {
 	outcome, err := a.workspace.Call(s.ctx, executor.Call{
 		Model: s.Model, Prompt: s.Prompt, Schema: s.Schema, Conversation: s.Conversation, Resume: s.Resume, Frozen: s.Frozen,
 		Candidate: s.Candidate, Skills: s.Skills, Report: s.ReportAccess, Lookups: s.Lookups, Servers: s.Servers, Broker: broker(a.link, s), Event: tell,
+		Environment: s.Environment,
 	})
 	return wire.Result{Answer: outcome.Answer, Failure: text.Clip(outcome.Failure, wire.MaxEventBytes), BadAnswer: outcome.BadAnswer}, err
 }
