@@ -25,7 +25,7 @@ const (
 
 // placeholder matches {{NAME}}, ${MINIH_NAME} and $MINIH_NAME, with the name in one of its groups.
 // It also takes in a backslash before them, and the dollar of a workflow's ${{ expression }}.
-var placeholder = regexp.MustCompile(`[\\$]?\{\{ *([A-Za-z_][\w-]*) *\}\}|\\?\$\{(MINIH(?:_\w+)?)\}|\\?\$(MINIH(?:_\w+)?)\b`)
+var placeholder = regexp.MustCompile(`[\\$]?\{\{[\t\pZ]*([A-Za-z_][\w-]*)[\t\pZ]*\}\}|\\?\$\{(MINIH(?:_\w+)?)\}|\\?\$(MINIH(?:_\w+)?)\b`)
 
 // values returns what minih's placeholders and variables stand for in a job with an agent.
 func values(j job.Job) map[string]string {
