@@ -89,7 +89,7 @@ func prepare() (err error) {
 		return err
 	}
 	pull := request.Thread{Kind: request.PullRequest, Head: head, Base: base, BaseBranch: "main"}
-	change, err = source.NewMirrors(stateDir, source.DefaultLimits).Fetch(ctx, request.Repository{ID: 1, CloneURL: origin.GitDir}, "", pull)
+	change, err = source.NewMirrors(filepath.Join(stateDir, "mirrors"), source.DefaultLimits).Fetch(ctx, request.Repository{ID: 1, CloneURL: origin.GitDir}, "", pull)
 	if err == nil {
 		_, err = skill.Library(filepath.Join(stateDir, "skills")).Install(ctx, auditSkill())
 	}
