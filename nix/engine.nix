@@ -14,7 +14,7 @@ buildGo126Module {
     filter = path: _: dirOf path != root || builtins.elem (baseNameOf path) parts;
   };
   # `make test-nix` prints the right one.
-  vendorHash = "sha256-RWS1WAc3k1JljW4y6ctk5PhEcAn7n7WADDXklQ7I9P4=";
+  vendorHash = "sha256-uQkYHuoxoQgoUO1+f4C/YLkPLeGjKb5Upxha3LPGJBI=";
 
   subPackages = [ "cmd/minion" ];
   # It is the first program in every sandbox, so it may need no library.

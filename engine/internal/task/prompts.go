@@ -162,11 +162,12 @@ func (r *run) material(p *prompt, withDiff bool) {
 	if len(r.generated) > 0 {
 		p.say("The files that are marked as generated are left out of any diff here. Read them with Git if they matter.")
 	}
-	if r.since != nil {
+	switch {
+	case r.since != nil:
 		p.say("Read the whole change with Git where you need to.")
-	} else if withDiff {
+	case withDiff:
 		p.quote("diff", r.diff)
-	} else if len(r.files) > 0 {
+	case len(r.files) > 0:
 		p.say("The diff is too large to include. Read it with Git, a few files at a time.")
 	}
 	r.history(p, withDiff)
