@@ -37,8 +37,32 @@ func TestFieldCheckSeesOnlyWhatWasBuiltFromTheCandidate(t *testing.T) {
 	expect.Equal(t, "index.js", w.git(w.Fork, "show", pushed+":index.js"), "console.log('new')")
 }
 
+func TestFieldNewFileIsBuiltBeforeItIsChecked(t *testing.T) {
+	w := newWorld(t)
+	w.commitToMain(git.Text(".gitignore", "dist\n"), git.Text("src/a.sh", "true\n"))
+	w.configure("[[repositories]]", `setup.command = ["sh", "-c", "cat src/* >dist"]`+"\n"+`checks = [{ id = "test", command = ["sh", "dist"] }]`)
+	pushed, reply := w.fix(runs("echo 'not valid(' >src/b.sh"))
+	expect.Equal(t, "pushed", pushed, "")
+	expect.Contains(t, reply, "Syntax error")
+}
+
+func TestFieldSetupThatOnlyFetchesIsNotRepeatedForANewFile(t *testing.T) {
+	w := newWorld(t)
+	w.configure("[[repositories]]", `setup.command = ["sh", "-c", "ls && cat go.mod && test -n \"$HTTPS_PROXY\""]`+"\n"+`checks = [{ id = "test", command = ["true"] }]`)
+	_, reply := w.fix(runs("echo package widgets >new.go; echo more >>README.md"))
+	expect.Contains(t, reply, "Checks that passed")
+}
+
+func TestFieldSetupThatCanNeverBeRepeatedCostsNothing(t *testing.T) {
+	w := newWorld(t)
+	w.configure("[[repositories]]", `setup.command = ["sh", "-c", "git show HEAD:go.mod && test -n \"$HTTPS_PROXY\""]`+"\n"+`checks = [{ id = "test", command = ["true"] }]`)
+	_, reply := w.fix(edit)
+	expect.Contains(t, reply, "setup_failed", "uses Git")
+	expect.Equal(t, "calls", w.calls(), 0)
+}
+
 func TestFieldSetupIsNeverRepeatedWithANetwork(t *testing.T) {
-	for name, build := range map[string]string{"a copy": "cp go.mod dist", "a hard link": "ln go.mod dist", "an export": "git show HEAD:go.mod >dist"} {
+	for name, build := range map[string]string{"a copy": "cp go.mod dist", "a hard link": "ln go.mod dist"} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			host, download, hits := registry(t)
@@ -47,7 +71,7 @@ func TestFieldSetupIsNeverRepeatedWithANetwork(t *testing.T) {
 				host, download+" | grep genuine && "+build))
 			pushed, reply := w.fix(runs("echo changed >go.mod"))
 			expect.Equal(t, "pushed", pushed, "")
-			expect.Contains(t, reply, "reads a file that the change edits")
+			expect.Contains(t, reply, "What setup makes depends on go.mod")
 			expect.Equal(t, "downloads", hits.Load(), 1)
 		})
 	}
@@ -79,14 +103,15 @@ func TestFieldFixIsStoredAsGitWouldStoreIt(t *testing.T) {
 
 func TestFieldIgnoredFileIsNeverDroppedInSilence(t *testing.T) {
 	w := newWorld(t)
-	w.commitToMain(git.Text(".gitignore", "lib/\n*.pyc\n.cache/\n"))
-	script := runs(`mkdir lib .cache; echo package lib >lib/new.go; printf 'a\0' >x.pyc; echo tag | tee .cache/CACHEDIR.TAG .cache/junk; echo more >>README.md`)
+	w.commitToMain(git.Text(".gitignore", "lib/\n*.pyc\n.cache/\ncoverage/\n"))
+	script := runs(`mkdir lib .cache; echo package lib >lib/new.go; printf 'a\0' >x.pyc; echo tag | tee .cache/CACHEDIR.TAG .cache/junk; echo more >>README.md`,
+		"mkdir coverage; for i in $(seq 150); do echo x >coverage/$i; done")
 	script.Revisions = []model.Script{{Say: "So be it."}}
 	pushed, reply := w.fix(script)
 
 	expect.Equal(t, "pushed", pushed != "", true)
-	expect.Contains(t, w.read("model.jsonl"), `just answer again\nlib/new.go\nend of`)
-	expect.Contains(t, reply, "So be it.", "not part of the change: `lib/new.go`.")
+	expect.Contains(t, w.read("model.jsonl"), `just answer again\ncoverage/\nlib/new.go\nend of`)
+	expect.Contains(t, reply, "So be it.", "not part of the change: `coverage/`, `lib/new.go`.")
 }
 
 func TestFieldSizeOfTheChangeCounts(t *testing.T) {

@@ -314,7 +314,7 @@ func TestCriticOfAReview(t *testing.T) {
 		"never accepts": {model.Script{Verdicts: []model.Script{blocker, blocker, blocker}}, "published", "**Note:** The critic had not accepted this after 2 rounds"},
 		"is quoted": {
 			model.Script{Verdicts: []model.Script{blocker}, Revisions: []model.Script{{Say: "Fine: *" + strings.ToUpper(refutation) + "*", Refutations: refutation}}},
-			"failed/private_in_answer", "",
+			"published", "This is the work of round 1",
 		},
 		"contradicts itself":      {keepsSaying(`{"findings":[],"review_complete":true,"approved":false}`), "failed/invalid_verdict", ""},
 		"does not finish":         {keepsSaying(`{"findings":[],"review_complete":false,"approved":true}`), "failed/invalid_verdict", ""},
@@ -329,6 +329,7 @@ func TestCriticOfAReview(t *testing.T) {
 			w.expectJobs(c.state)
 			if c.post != "" {
 				expect.Contains(t, w.posts(hub.Review)[0].Body, c.post)
+				expect.Lacks(t, strings.ToLower(w.posts(hub.Review)[0].Body), strings.ToLower(refutation))
 			}
 			if c.post != "Second." {
 				return

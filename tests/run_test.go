@@ -199,7 +199,7 @@ func TestRunOnATerminal(t *testing.T) {
 	p.awaitOutput(&p.stdout, "1,050 token\x1b[0m")
 	_, err := terminal.WriteString("\x03")
 	expect.NoError(t, err)
-	expect.Contains(t, p.wait(1).stdout.String(), "Reworded.", "job a2 is stopped")
+	expect.Contains(t, p.wait(1).stdout.String(), "Reworded.", "job a2 ended as stopped")
 	expect.Lacks(t, p.stdout.String(), "sleep 600")
 	expect.Equal(t, "processes left", processesNamed(t, "sleep 600 # "+filepath.Base(filepath.Dir(l.home))), nil)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -131,10 +132,10 @@ func showResult(out screen, j engine.JobDetail) {
 		}
 	}
 	if len(r.TestChanges) > 0 {
-		fmt.Fprintln(out, "\n  "+out.paint(yellow, fmt.Sprintf("Note: This changes tests or their configuration: %q", r.TestChanges)))
+		fmt.Fprintln(out, "\n  "+out.paint(yellow, "Note: This changes tests or their configuration: "+text.Line(strings.Join(r.TestChanges, ", "), 4000)))
 	}
 	if len(r.Ignored) > 0 {
-		fmt.Fprintln(out, "\n  "+out.paint(yellow, fmt.Sprintf("Note: Git ignores these files of the model's, so the change lacks them: %q", r.Ignored)))
+		fmt.Fprintln(out, "\n  "+out.paint(yellow, "Note: Git ignores these files of the model's, so the change lacks them: "+text.Line(strings.Join(r.Ignored, ", "), 4000)))
 	}
 	for _, f := range r.Findings {
 		fmt.Fprintf(out, "\n  %s %s %s\n", out.paint(bold, string(f.Severity)), text.Line(f.Place.String(), 4000), text.Line(f.Title, len(f.Title)))
@@ -211,7 +212,7 @@ func (c jobsCall) publish(ctx context.Context) error {
 	case c.asJSON:
 		err = printJSON(j)
 	case j.State == "publishing":
-		fmt.Printf("Job %s is publishing; the service, or its next pass, posts the result.\n", j.ID)
+		fmt.Printf("Job %s is publishing; the service, or its next pass, posts the result if the request still stands.\n", j.ID)
 	default:
 		fmt.Printf("Job %s is %s.\n", j.ID, j.State)
 	}

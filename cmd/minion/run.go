@@ -90,9 +90,9 @@ func watchRun(asJSON bool, run func(context.Context, engine.Display) (engine.Run
 
 func conclude(r engine.RunResult) error {
 	if r.State != "published" && r.Action == "deliver" && len(r.Calls) > 0 {
-		return fmt.Errorf("job %s is %s: %s\nRun it again to go on from the finished tasks, with any answer below the list", r.ID, r.State, r.Cause)
+		return fmt.Errorf("job %s ended as %s: %s\nRun it again to go on from the finished tasks, with any answer below the list", r.ID, r.State, r.Cause)
 	} else if r.State != "published" {
-		return fmt.Errorf("job %s is %s: %s", r.ID, r.State, r.Cause)
+		return fmt.Errorf("job %s ended as %s: %s", r.ID, r.State, r.Cause)
 	}
 	progress := newScreen(os.Stderr)
 	fmt.Fprintln(progress, progress.paint(dim, fmt.Sprintf("Job %s used %s tokens. `minion jobs resume %[1]s MESSAGE` goes on with it.", r.ID, text.Number(r.TotalTokens))))

@@ -64,6 +64,9 @@ func (l *loader) commands(written map[string]fileCommand, agentsDir string) map[
 		}
 		seen[name] = true
 		if l.written[key+".enabled"] && !f.Enabled {
+			if _, isDefault := defaultCommands[name]; !isDefault && f.Action == "" && f.Agent == "" {
+				l.fail(key, "is not a default command, so there is nothing to turn off; the nearest is %s", nearest(name, slices.Sorted(maps.Keys(defaultCommands))))
+			}
 			continue
 		}
 		c := Command{

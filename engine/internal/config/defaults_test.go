@@ -16,7 +16,7 @@ func TestAddingACommandKeepsTheDefaultOnes(t *testing.T) {
 	c := mustParse(t, `commands.explain.action = "comment"`)
 	expect.Equal(t, "commands", names(c.Commands), "address audit deliver explain fix review security-audit")
 
-	c = mustParse(t, "commands.Fix.enabled = false\ncommands.review.enabled = true\ncommands.later.enabled = false")
+	c = mustParse(t, "commands.Fix.enabled = false\ncommands.review.enabled = true\ncommands.later = { action = \"comment\", enabled = false }")
 	expect.Equal(t, "commands", names(c.Commands), "address audit deliver review security-audit")
 
 	_, err := Parse(place, []byte("commands.review.enabled = false\n"+sampleTOML))

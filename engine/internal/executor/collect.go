@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +44,7 @@ git update-index -z --force-remove --stdin </tmp/fetched
 find . -name CACHEDIR.TAG -printf '%h/\0' | sed -z 's,^\./,:(exclude\,literal),' |
 	xargs -0 git ls-files -z --others --ignored --exclude-standard -- . | LC_ALL=C sort -zu >/tmp/ignored
 LC_ALL=C sort -z /tmp/fetched | LC_ALL=C comm -z -23 /tmp/ignored - | sed -z 's,^,./,' |
-	xargs -0r grep -IlZs --devices=skip . | head -z -n 100
+	xargs -0r grep -IlZs --devices=skip . | head -z -n 20000
 printf '\0'
 git diff-index --cached --raw -z --no-renames HEAD
 printf '\0'
@@ -56,6 +57,8 @@ const (
 	hugeFileBytes = 64 << 20
 	// hugeFileStatus is its exit status if one of them is a part of the change.
 	hugeFileStatus = 90
+	// ignoredListBytes is the room for its list of ignored files.
+	ignoredListBytes = 4 << 20
 )
 
 func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) (job.Edits, error) {
@@ -66,7 +69,7 @@ func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) (job.Edits,
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
-	output := &boundedBuffer{left: terms.MaxFileBytes() + terms.MaxFiles*4096, overflow: func() { end(source.TooLarge(terms)) }}
+	output := &boundedBuffer{left: terms.MaxFileBytes() + terms.MaxFiles*4096 + ignoredListBytes, overflow: func() { end(source.TooLarge(terms)) }}
 	if err := cmp.Or(w.run(ctx, spec, http.NotFoundHandler(), output), context.Cause(ctx)); err != nil {
 		if ctx.Err() != nil {
 			return job.Edits{}, context.Cause(ctx)
@@ -86,17 +89,42 @@ func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) (job.Edits,
 	if len(files) > terms.MaxFiles {
 		return job.Edits{}, source.TooLarge(terms)
 	}
-	return job.Edits{Files: files, Ignored: ignored}, nil
+	return job.Edits{Files: files, Ignored: summarize(ignored)}, nil
+}
+
+// summarize shortens a list of paths. A folder with many entries stands for all of them, so that it hides no other.
+func summarize(paths []string) []string {
+	const manyEntries, maxPaths = 10, 100
+	entries := map[string]map[string]bool{}
+	for _, name := range paths {
+		for ; path.Dir(name) != name; name = path.Dir(name) {
+			if entries[path.Dir(name)] == nil {
+				entries[path.Dir(name)] = map[string]bool{}
+			}
+			entries[path.Dir(name)][name] = true
+		}
+	}
+	var short []string
+	for _, name := range paths {
+		for folder := path.Dir(name); path.Dir(folder) != folder; folder = path.Dir(folder) {
+			if len(entries[folder]) > manyEntries {
+				name = folder + "/"
+			}
+		}
+		short = append(short, name)
+	}
+	short = slices.Compact(short)
+	return short[:min(len(short), maxPaths)]
 }
 
 // parseIgnored takes the first of collectScript's lists off its output.
 func parseIgnored(output *bytes.Buffer) (paths []string) {
 	for {
-		path, err := output.ReadString(0)
-		if err != nil || path == "\x00" {
+		name, err := output.ReadString(0)
+		if err != nil || name == "\x00" {
 			return paths
 		}
-		paths = append(paths, strings.TrimPrefix(path[:len(path)-1], "./"))
+		paths = append(paths, strings.TrimPrefix(name[:len(name)-1], "./"))
 	}
 }
 

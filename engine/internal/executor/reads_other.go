@@ -2,7 +2,7 @@
 
 package executor
 
-// watchReads can watch nothing on this system, so every file counts as read.
-func watchReads(string) (stop func() func(string) bool) {
-	return func() func(string) bool { return func(string) bool { return true } }
+// watchReads can watch nothing on this system.
+func watchReads(string) (stop func() reads) {
+	return func() reads { return reads{unknown: true} }
 }

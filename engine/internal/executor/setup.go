@@ -13,6 +13,7 @@ import (
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/sandbox"
+	"github.com/minion-appliance/minion/internal/text"
 )
 
 // cachePath is where every sandbox's tools are told to keep what they fetch.
@@ -47,8 +48,7 @@ var offlineEnv = []string{"npm_config_offline=true", "CARGO_NET_OFFLINE=true", "
 type setup struct {
 	command job.Check
 	pinned  setupRun
-	// read reports whether the run on the pinned commit may have read a file.
-	read func(path string) bool
+	reads   reads // of the run on the pinned commit
 	// repeated is the latest run on a candidate.
 	repeated setupRun
 }
@@ -75,11 +75,17 @@ func (w *workspace) Setup(ctx context.Context, command job.Check, proxy http.Han
 	mounts = append(mounts, cache)
 	stopWatching := watchReads(mounts[0].Host)
 	result, err := w.judge(ctx, command, tunnelled(w.command(command, mounts)), proxy)
-	read := stopWatching()
+	seen := stopWatching()
 	if err != nil || result.Failure != "" {
 		return result, err
 	}
-	w.setup = &setup{command: command, pinned: setupRun{mounts: asFetched(mounts)}, read: read}
+	w.setup = &setup{command: command, pinned: setupRun{mounts: asFetched(mounts)}, reads: seen}
+	if seen.unknown { // every candidate will need a run of its own, so find out before anything is paid whether that can work
+		const cause = "it uses Git, or could not be watched, so it must be repeated on each change with no network; and with none it fails: "
+		if again, err := w.repeatSetup(ctx, nil, cause); err != nil || again.result.Failure != "" {
+			return again.result, err
+		}
+	}
 	w.mounts, err = w.furnish(ctx, "checkout", w.mounts, w.fetched(), copyAll)
 	return result, err
 }
@@ -93,36 +99,41 @@ func (w *workspace) fetched() []sandbox.Mount {
 }
 
 // setUpFor returns a run of the setup command in which nothing was built from other source than a candidate's.
-// A run on the candidate gets no network, since it runs the model's code.
-func (w *workspace) setUpFor(ctx context.Context, candidate *job.Patch) (setupRun, error) {
-	s := w.setup
-	switch {
-	case s == nil:
+func (w *workspace) setUpFor(ctx context.Context, candidate *job.Patch) (_ setupRun, err error) {
+	s, files := w.setup, candidate.Net()
+	if s == nil {
 		return setupRun{}, nil
-	case !slices.ContainsFunc(candidate.Net(), func(f job.File) bool { return f.OldMode != "" && s.read(string(f.Path)) }):
-		return s.pinned, nil
-	case s.repeated.commit != "" && s.repeated.commit == candidate.Commit:
-		return s.repeated, nil
 	}
-	s.repeated = setupRun{}
+	affected := slices.IndexFunc(files, s.reads.affectedBy)
+	if affected < 0 {
+		return s.pinned, nil
+	}
+	if s.repeated.commit == "" || s.repeated.commit != candidate.Commit {
+		cause := fmt.Sprintf("it could not run. What setup makes depends on %s, so setup was repeated on the change, with no network, and failed: ", text.Line(string(files[affected].Path), 200))
+		if s.repeated, err = w.repeatSetup(ctx, candidate, cause); err == nil {
+			s.repeated.commit = candidate.Commit
+		}
+	}
+	return s.repeated, err
+}
+
+// repeatSetup runs the setup command on a candidate, or on the pinned commit if that is nil. It gets
+// no network, since it may run the model's code. cause goes before the reason for which it fails.
+func (w *workspace) repeatSetup(ctx context.Context, candidate *job.Patch, cause string) (setupRun, error) {
 	mounts, err := w.checkout(ctx, "setup-again", candidate, true)
 	if err == nil {
-		mounts, err = w.furnish(ctx, "setup-again", mounts, s.pinned.mounts, copyDownloads)
+		mounts, err = w.furnish(ctx, "setup-again", mounts, w.fetched(), copyDownloads)
 	}
 	if err != nil {
 		return setupRun{}, err
 	}
-	spec := w.command(s.command, mounts)
+	spec := w.command(w.setup.command, mounts)
 	spec.Env = lastOfEach(slices.Concat(spec.Env, offlineEnv))
-	result, err := w.judge(ctx, s.command, spec, http.NotFoundHandler())
-	if err != nil {
-		return setupRun{}, err
-	}
+	result, err := w.judge(ctx, w.setup.command, spec, http.NotFoundHandler())
 	if result.Failure != "" {
-		result.Failure = "the setup command reads a file that the change edits, and failed when it was repeated on the change, with no network: " + result.Failure
+		result.Failure = cause + result.Failure
 	}
-	s.repeated = setupRun{commit: candidate.Commit, result: result, mounts: asFetched(mounts)}
-	return s.repeated, nil
+	return setupRun{result: result, mounts: asFetched(mounts)}, err
 }
 
 // asFetched shows the folders of a setup run to another sandbox.

@@ -27,7 +27,7 @@ func (t FixTerms) MaxFileBytes() int { return max(16<<20, t.MaxBytes) }
 // Edits are what a model has left in its checkout. They have not been validated.
 type Edits struct {
 	Files []File
-	// Ignored are some of the new text files that Git ignores.
+	// Ignored are the new text files that Git ignores. A folder, with its slash, stands for many.
 	Ignored []string
 }
 

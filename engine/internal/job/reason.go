@@ -95,7 +95,7 @@ var meanings = map[Reason]struct {
 	SourceUnusable:   {Refused, "The commit cannot be worked on."},
 	ThreadEdited:     {Refused, "The title or description was edited after the command. Read it as it is now, and post a new command."},
 	UnsafeFork:       {Refused, "The bot's fork is not safe to push to. Its operator can see why with `minion check`."},
-	BadChange:        {Failed, "The change is of a kind that this bot does not push."},
+	BadChange:        {Failed, "The change breaks a rule of this bot, so it was not pushed."},
 	ChecksFailed:     {Failed, "The change did not pass the required checks, so it was not pushed."},
 	BadVerdict:       {Failed, "The critic did not give a usable verdict." + again},
 	SetupFailed:      {Failed, "The repository's checks could not be set up, so no model was called." + again},

@@ -3,11 +3,13 @@ package lookup
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/minion-appliance/minion/engine/internal/forge"
+	"github.com/minion-appliance/minion/engine/internal/inert"
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
 	"github.com/minion-appliance/minion/engine/internal/task"
@@ -57,12 +59,21 @@ func (d *Desk) Evidence(ctx context.Context, repo *forge.Repo, r request.Request
 	return e, nil
 }
 
-// opensWith reports whether a review thread is the one in which the bot posted a finding.
+// linkTarget matches what follows the text of a Markdown link.
+var linkTarget = regexp.MustCompile(`\]\([^)]*\)`)
+
+// opensWith reports whether a review thread is the one in which the bot posted a finding. It compares the letters of their headings.
 func (d *Desk) opensWith(discussion forge.Discussion, f job.Finding) bool {
-	letters := func(s string) string { return strings.ReplaceAll(text.Words(s), " ", "") }
-	heading, _, _ := strings.Cut(discussion.Posts[0].Body, "\n")
-	return discussion.Posts[0].Author.ID == d.Gate.Bot.ID && discussion.Anchor.Path == f.Place.Path &&
-		letters(heading) == letters(string(f.Severity)+f.Title)
+	first := discussion.Posts[0]
+	if first.Author.ID != d.Gate.Bot.ID || discussion.Anchor.Path != f.Place.Path {
+		return false
+	}
+	letters := func(markdown string) string {
+		return strings.ReplaceAll(text.Words(linkTarget.ReplaceAllString(markdown, "")), " ", "")
+	}
+	heading, _, _ := strings.Cut(first.Body, "\n")
+	repository, _, _ := strings.Cut(first.URL, "/pull/")
+	return letters(heading) == letters(string(f.Severity)+inert.Line(f.Title, repository))
 }
 
 // fromWriters keeps the posts of writers and of apps, which the repository's owner has installed.

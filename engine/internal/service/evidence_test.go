@@ -35,7 +35,7 @@ func (w *world) runAfter(t *testing.T, word string, act func(pull *hub.Thread)) 
 // reviewTwice has three findings posted, of which the second review says that one is fixed.
 func reviewTwice(t *testing.T) *world {
 	w := newWorld(1, 1)
-	critical := findingAt("cart.go", 10, "Loses the order")
+	critical := findingAt("cart.go", 10, "Loses the order, see #1")
 	critical.Severity = "critical"
 	w.always(members{"findings": asJSON([]finding{critical, findingAt("cart.go", 9, "Mended since"), findingAt("go.mod", 1, "Outside the diff")})})
 	w.run(t, "review", nil)

@@ -21,7 +21,7 @@ type Staged struct {
 	pinned string
 }
 
-// Stage makes a patch's commit in a new folder within the mirrors'. If the
+// Stage makes a patch's commit in a temporary Git folder. If the
 // patch names its commit, it must be the same. The caller must close it.
 func (c *Change) Stage(ctx context.Context, patch job.Patch) (*Staged, error) {
 	return c.stage(ctx, &patch)

@@ -21,7 +21,7 @@ func (r *run) check(ctx context.Context) (g grade, err error) {
 		return approved, nil
 	}
 	if i := slices.IndexFunc(r.failed, func(before job.Result) bool { return sameFiles(before.Patch, r.result.Patch) }); i >= 0 {
-		return 0, checksFailed(fmt.Sprintf("in round %d the model proposed a change again, on which", r.round), r.failed[i].Checks)
+		return 0, checksFailed(fmt.Sprintf("in round %d the model proposed the same change again, on which", r.round), r.failed[i].Checks)
 	}
 	for _, check := range r.Fix.Checks {
 		r.bench.Note("check", "check "+check.ID+": "+strings.Join(check.Command, " "))
@@ -70,17 +70,29 @@ var (
 	// testSettings matches the usual names of files that say which tests run, and how.
 	testSettings = regexp.MustCompile(`(^|/)(package\.json|(GNUm|M|m)akefile|[Jj]ustfile|Taskfile\.ya?ml|Rakefile|\.rspec|CMakeLists\.txt|` +
 		`pyproject\.toml|setup\.cfg|pytest\.ini|tox\.ini|noxfile\.py|conftest\.py|Cargo\.toml|pom\.xml|build\.gradle(\.kts)?|phpunit\.xml(\.dist)?|` +
-		`(jest|vitest|vite|playwright|cypress|karma)\.(config|conf|setup)\.\w+|\.mocharc\.\w+|\.golangci\.\w+)$|^\.github/workflows/`)
+		`(jest|vitest|vite|playwright|cypress|karma)\.(config|conf|setup)\.\w+|\.mocharc\.\w+|\.npmrc|\.yarnrc(\.yml)?|\.cargo/config(\.toml)?|go\.work|\.golangci\.\w+)$|^\.github/workflows/`)
 )
 
+// scripts returns the files that a check's command runs, by themselves or through an interpreter.
+func scripts(check job.Check) (paths []string) {
+	interpreters := []string{"sh", "bash", "node", "python", "python3", "ruby", "perl"}
+	previous := "sh"
+	for word := range strings.FieldsSeq(strings.Join(check.Command, " ")) {
+		word = strings.Trim(word, `"';()`)
+		if slices.Contains(interpreters, previous) || strings.HasPrefix(word, "./") {
+			paths = append(paths, path.Join(check.Dir, word))
+		}
+		previous = word
+	}
+	return paths
+}
+
 // testChanges returns the paths by which a change could make a check pass that should fail:
-// tests that it edits or removes, their settings, and the files that a check's command names. A new test is no such path.
+// tests that it edits or removes, their settings, and the scripts that the checks run. A new test is no such path.
 func testChanges(files []job.File, terms job.FixTerms) (paths []string) {
 	var named []string
 	for _, check := range terms.Checks {
-		for word := range strings.FieldsSeq(strings.Join(check.Command, " ")) {
-			named = append(named, path.Join(check.Dir, strings.Trim(word, `"';()`)))
-		}
+		named = append(named, scripts(check)...)
 	}
 	for _, f := range files {
 		name := string(f.Path)

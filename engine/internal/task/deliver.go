@@ -23,7 +23,10 @@ func (r *run) deliver(ctx context.Context) (job.Result, error) {
 	if len(result.Patch.Net()) == 0 { // as for a fix, there is then only the explanation
 		result.Patch, result.Text = nil, cmp.Or(result.Text, r.answer)
 	}
-	result.Ignored = slices.Compact(slices.Sorted(slices.Values(append(r.ignored, result.Ignored...))))
+	ignored := slices.Compact(slices.Sorted(slices.Values(append(r.ignored, result.Ignored...))))
+	result.Ignored = slices.DeleteFunc(ignored, func(name string) bool { // a later task may have committed it
+		return slices.ContainsFunc(result.Changes, func(c abi.Change) bool { return c.Path == name })
+	})
 	if n := len(r.Delivery.Done); n > 0 {
 		result.Caveats = append(result.Caveats, fmt.Sprintf("An earlier job had finished %s, which this one kept. To have a task done anew, reword it.", text.Count(n, "task")))
 	}

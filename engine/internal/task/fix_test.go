@@ -13,7 +13,7 @@ import (
 
 func TestNothingActsOnACommitMessage(t *testing.T) {
 	for written, want := range map[string]string{
-		"cart: 合計を丸める\n\nSee a@example.com, and x[i].":   "cart: 合計を丸める\n\nSee a@example.com, and x[i].",
+		"cart: 合計を丸める\n\nSee a@example.com, and x[skip] in cfg[ci].":   "cart: 合計を丸める\n\nSee a@example.com, and x[skip] in cfg[ci].",
 		"Fixes #9, closes acme/other#1 and gh-2":         "Fixes # 9, closes acme/other# 1 and gh- 2",
 		"Fixes https://github.com/a/b/issues/1":          "Fixes https:// github.com /a/b/issues/1",
 		"Thank @writer [skip ci] [[CI skip]]":            "Thank @ writer (skip ci) [(CI skip)]",
@@ -26,7 +26,7 @@ func TestNothingActsOnACommitMessage(t *testing.T) {
 }
 
 func TestChangesToTestsAreNoticed(t *testing.T) {
-	terms := job.FixTerms{Checks: []job.Check{{Dir: "web", Command: []string{"sh", "-c", "./verify.sh && true"}}}}
+	terms := job.FixTerms{Checks: []job.Check{{Dir: "web", Command: []string{"sh", "-c", "./verify.sh && node --check app.js; python3 all.py"}}}}
 	noticed := func(oldMode, paths string) []string {
 		var files []job.File
 		for path := range strings.FieldsSeq(paths) {
@@ -36,11 +36,11 @@ func TestChangesToTestsAreNoticed(t *testing.T) {
 	}
 	const (
 		tests    = "cart_test.go test_cart.py cart.test.ts cart.spec.js tests/a.rs src/CartTest.java test.sh a/testdata/b"
-		settings = "package.json web/Makefile conftest.py jest.config.mjs web/verify.sh"
+		settings = "package.json web/Makefile conftest.py jest.config.mjs .npmrc web/verify.sh web/all.py"
 	)
 	expect.Equal(t, "edited", noticed(git.Regular, tests+" "+settings), strings.Fields(tests+" "+settings))
 	expect.Equal(t, "added", noticed("", tests+" "+settings), strings.Fields(settings))
-	expect.Equal(t, "others", noticed(git.Regular, "latest.go contest/a.py inspect.js Manifest.java"), nil)
+	expect.Equal(t, "others", noticed(git.Regular, "latest.go contest/a.py inspect.js Manifest.java web/app.js"), nil)
 }
 
 func TestPathIsResolvedOnlyWhereOneFileCanBeMeant(t *testing.T) {

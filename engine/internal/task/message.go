@@ -46,13 +46,13 @@ var messageHazards = []struct {
 	pattern  *regexp.Regexp
 	harmless string
 }{
-	{regexp.MustCompile(`(?i)(#|\bGH-)(\d)`), "$1 $2"},                                    // a reference, which can close an issue
-	{regexp.MustCompile(`(?i)(://|\bwww\.|\bgithub\.com)`), "$1 "},                        // a link, which can do the same
-	{regexp.MustCompile(`\B@(\w)`), "@ $1"},                                               // a mention
-	{regexp.MustCompile(`(?i)\[([^][]*\b(?:skip|ci)\b[^][]*)\]`), "($1)"},                 // [skip ci]
-	{regexp.MustCompile(`(?im)^([ \t]*[\w-]+)-(by|checks|request|id|change):`), "$1 $2:"}, // a trailer
-	{regexp.MustCompile(`(?i)^(fixup|squash|amend)!`), "$1"},                              // an order to git rebase
-	{regexp.MustCompile(`(?m)^(---|diff -|Index: )`), " $1"},                              // the start of a patch, to git am
+	{regexp.MustCompile(`(?i)(#|\bGH-)(\d)`), "$1 $2"},                                      // a reference, which can close an issue
+	{regexp.MustCompile(`(?i)(://|\bwww\.|\bgithub\.com)`), "$1 "},                          // a link, which can do the same
+	{regexp.MustCompile(`\B@(\w)`), "@ $1"},                                                 // a mention
+	{regexp.MustCompile(`(?i)\[(\s*(?:skip[ _-]\w+|\w+[ _-]skip|no[ _-]ci)\s*)\]`), "($1)"}, // [skip ci]
+	{regexp.MustCompile(`(?im)^([ \t]*[\w-]+)-(by|checks|request|id|change):`), "$1 $2:"},   // a trailer
+	{regexp.MustCompile(`(?i)^(fixup|squash|amend)!`), "$1"},                                // an order to git rebase
+	{regexp.MustCompile(`(?m)^(---|diff -|Index: )`), " $1"},                                // the start of a patch, to git am
 }
 
 // safeMessage returns a model's commit message as text that nothing acts on.

@@ -2,163 +2,34 @@ package task
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/minion-appliance/minion/engine/internal/job"
 	"github.com/minion-appliance/minion/engine/internal/request"
-	"github.com/minion-appliance/minion/engine/internal/schema"
-	"github.com/minion-appliance/minion/engine/internal/source"
 	"github.com/minion-appliance/minion/internal/text"
-	"github.com/minion-appliance/minion/policyhooks/abi"
 )
-
-// A Bench is all that a task can do.
-type Bench interface {
-	// Ask makes one paid call and returns the answer unchecked.
-	Ask(ctx context.Context, q Question) ([]byte, error)
-	// Advance makes the checkout anew, at a patch's commit.
-	Advance(ctx context.Context, patch *job.Patch) error
-	// Save journals a finished task.
-	Save(task job.Delivered) error
-	// Collect returns how the main model has changed the checkout, unvalidated.
-	Collect(ctx context.Context, terms job.FixTerms) (job.Edits, error)
-	Check(ctx context.Context, candidate *job.Patch, check job.Check) (job.CheckResult, error)
-	// Report returns the files that an audit has written, unvalidated.
-	Report(ctx context.Context) (job.Report, error)
-	// Validate runs a skill's validators on a report.
-	Validate(ctx context.Context, skill job.Skill, report job.Report) error
-	// Secretless fails if a text holds a token or key.
-	Secretless(ctx context.Context, text string) error
-	// Guidance is the operator's for a role, and may be empty.
-	Guidance(role job.Role) string
-	// Note adds a line to the job's private display.
-	Note(kind, text string)
-}
-
-// A Question is one call.
-type Question struct {
-	Role   job.Role
-	Prompt string
-	Schema json.RawMessage
-	// Resume goes on with the role's last conversation.
-	Resume bool
-	// Candidate, if not nil, is what the model finds in the checkout.
-	Candidate *job.Patch
-}
-
-// A Brief is what has been looked up for a job since it was accepted.
-type Brief struct {
-	// Reviewed is the last review of the same pull request, or nil.
-	Reviewed *job.Result
-	Evidence job.Evidence
-	// Origin is the review thread in which the command was given, or nil.
-	Origin *job.ReviewThread
-}
-
-// A run is one series of rounds: a job's work, or one stage of a delivery.
-type run struct {
-	job.Job
-	Brief
-	change *source.Change
-	bench  Bench
-	action action
-	output *schema.Schema // the agent's, or nil
-	// What the pull request changes.
-	files     []source.ChangedFile
-	diff      string
-	diffFits  bool     // otherwise diff is empty
-	generated []string // the files that diff leaves out because a program writes them
-	since     *string  // the diff since the last review, if that is to be had
-	// below is what earlier stages have committed, and stage counts them.
-	below   *job.Patch
-	stage   int
-	ignored []string // the files that those stages wrote and Git ignores
-
-	round         int
-	spoke         bool // the main model has a conversation to resume
-	toldOfIgnored bool
-	result        job.Result
-	answer        string       // the latest proposal, without its private part
-	message       string       // its commit message, as the model wrote it
-	unusable      *job.Fault   // why the latest proposal could not be used, or nil
-	failed        []job.Result // the proposals that have failed a check
-	refutations   []string
-	feedback      []string // why the latest proposal was turned down
-	critiques     []string // the critic's findings that have yet to be verified
-	verdicts      []abi.Verdict
-}
-
-func prepare(ctx context.Context, j job.Job, brief Brief, change *source.Change, bench Bench) (r *run, err error) {
-	r = &run{Job: j, Brief: brief, change: change, bench: bench, action: actions[j.Action]}
-	if j.Agent != nil && len(j.Agent.Output) > 0 {
-		if r.output, err = schema.Frozen(j.Agent.Output); err != nil {
-			return nil, err
-		}
-	}
-	if r.files, err = change.Files(ctx); err != nil {
-		return nil, err
-	}
-	var ignored []string
-	for _, f := range r.files {
-		if isIgnored(j.Review, f.Path) {
-			ignored = append(ignored, f.Path)
-		}
-	}
-	if j.Action == request.Review && !j.IsSequel() && len(ignored) == len(r.files) {
-		return nil, nothingToReview(len(ignored))
-	}
-	if r.generated, err = change.Generated(ctx, r.files); err != nil {
-		return nil, err
-	}
-	omitted := slices.Concat(ignored, r.generated)
-	if last := brief.Reviewed; last != nil {
-		if since, ok := change.Since(ctx, last.Base, last.Commit, j.Limits.DiffBytes, omitted); ok {
-			r.since = &since
-			return r, nil
-		}
-	}
-	r.diff, r.diffFits, err = change.Diff(ctx, j.Limits.DiffBytes, omitted...)
-	return r, err
-}
-
-func nothingToReview(ignored int) error {
-	if ignored > 0 {
-		return job.Refuse(job.NothingToReview, "every changed file is in this repository's `ignore_paths`")
-	}
-	return job.Refuse(job.NothingToReview, "no file has changed")
-}
-
-// FirstPrompt is what Run would ask first. It uses only the bench's Guidance.
-func FirstPrompt(ctx context.Context, j job.Job, change *source.Change, bench Bench) (string, error) {
-	r, err := prepare(ctx, j, Brief{}, change, bench)
-	if err != nil {
-		return "", err
-	}
-	return r.fitted(r.mainPrompt)
-}
-
-// Run carries out a job's action.
-func Run(ctx context.Context, j job.Job, brief Brief, change *source.Change, bench Bench) (job.Result, error) {
-	r, err := prepare(ctx, j, brief, change, bench)
-	if err == nil && j.Action == request.SecurityAudit {
-		err = proveValidators(ctx, r)
-	}
-	switch {
-	case err != nil:
-		return job.Result{}, err
-	case j.IsSequel():
-		return r.followUp(ctx)
-	case j.Delivery != nil:
-		return r.deliver(ctx)
-	}
-	return r.rounds(ctx)
-}
 
 // rounds has the main model propose, the checks and the critic object, and so
 // on until the stopping rule says that it is enough.
-func (r *run) rounds(ctx context.Context) (_ job.Result, err error) {
+func (r *run) rounds(ctx context.Context) (job.Result, error) {
+	result, err := r.playRounds(ctx)
+	if err != nil && r.fallback != nil && spoilsOnlyARevision(err) && ctx.Err() == nil {
+		r.bench.Note("notice", "the revision is given up: "+err.Error())
+		return *r.fallback, nil
+	}
+	return result, err
+}
+
+// spoilsOnlyARevision reports whether a fault leaves an earlier proposal as good as it was.
+func spoilsOnlyARevision(err error) bool {
+	fault, ok := errors.AsType[*job.Fault](err)
+	reasons := []job.Reason{job.ChecksFailed, job.OutOfBudget, job.CallFailed, job.ModelRefused}
+	return correctable(err) != nil || (ok && !fault.Unverified && slices.Contains(reasons, fault.Reason))
+}
+
+func (r *run) playRounds(ctx context.Context) (_ job.Result, err error) {
 	rule := stopping{maxRounds: r.Limits.MaxRounds, critic: r.Critic}
 	for l := firstRound(); ; {
 		var g grade
@@ -174,7 +45,9 @@ func (r *run) rounds(ctx context.Context) (_ job.Result, err error) {
 				rule.maxRounds = min(l.round+1, r.Limits.MaxRounds+maxCorrections)
 			}
 		case verification, fullReview:
-			g, err = r.criticise(ctx, l)
+			if g, err = r.criticise(ctx, l); err == nil {
+				r.keepFallback(rule, l, g)
+			}
 		default:
 			return r.finish(l)
 		}
@@ -185,26 +58,52 @@ func (r *run) rounds(ctx context.Context) (_ job.Result, err error) {
 	}
 }
 
-func (r *run) finish(l loop) (job.Result, error) {
-	result := r.result
-	switch l.next {
-	case checksUnmet:
-		if r.unusable != nil {
-			return job.Result{}, r.unusable
-		}
-		return job.Result{}, checksFailed(fmt.Sprintf("after %s,", text.Count(l.round, "round")), result.Checks)
-	case gateUnmet:
-		return job.Result{}, job.Refuse(job.NotClean, "the critic still had a blocker after %s", text.Count(l.round, "round"))
-	case capped:
-		left := "only findings that do not block"
-		if l.open == blocked || r.verdicts[len(r.verdicts)-1].Blockers > 0 {
-			left = "a blocker"
-		}
-		result.Caveats = append(result.Caveats, fmt.Sprintf("The critic had not accepted this after %s, the most that it gets, and still reported %s.", text.Count(l.round, "round"), left))
+// keepFallback notes whether the proposal that the critic has just graded could be published if no round followed.
+func (r *run) keepFallback(rule stopping, l loop, g grade) {
+	rule.maxRounds = l.round
+	switch {
+	case r.Action == request.SecurityAudit: // a revision overwrites the report
+	case rule.gate == 0, rule.after(l, g).next == capped:
+		caveat := fmt.Sprintf("This is the work of round %d, since the rest could not be completed. The critic had reported %s.", l.round, r.leftOpen(l))
+		r.fallback = new(r.complete(caveat))
+	case g == blocked: // that may be true of an earlier proposal too
+		r.fallback = nil
 	}
-	result.Commit, result.Verdicts, result.Caveats = r.change.Head, r.verdicts, append([]string{}, result.Caveats...)
+}
+
+func (r *run) finish(l loop) (job.Result, error) {
+	rounds := text.Count(l.round, "round")
+	switch {
+	case l.next == checksUnmet && r.unusable != nil:
+		return job.Result{}, r.unusable
+	case l.next == checksUnmet:
+		return job.Result{}, checksFailed("after "+rounds+",", r.result.Checks)
+	case l.next == gateUnmet:
+		return job.Result{}, job.Refuse(job.NotClean, "the critic still had a blocker after %s", rounds)
+	case l.next == capped:
+		return r.complete(fmt.Sprintf("The critic had not accepted this after %s, the most that it gets, and still reported %s.", rounds, r.leftOpen(l))), nil
+	}
+	return r.complete(), nil
+}
+
+// leftOpen says what the critic has against the latest proposal.
+func (r *run) leftOpen(l loop) string {
+	switch last := r.verdicts[len(r.verdicts)-1]; {
+	case l.open == blocked, last.Blockers > 0:
+		return "a blocker"
+	case l.open == approved && last.Findings == 0:
+		return "nothing so far"
+	}
+	return "only findings that do not block"
+}
+
+// complete returns the latest proposal as a job's result.
+func (r *run) complete(caveats ...string) job.Result {
+	result := r.result
+	result.Commit, result.Verdicts = r.change.Head, slices.Clone(r.verdicts)
+	result.Caveats = append(append([]string{}, result.Caveats...), caveats...)
 	if result.Patch == nil {
 		result.Changes = changes(r.files)
 	}
-	return result, nil
+	return result
 }

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/minion-appliance/minion/engine/internal/config"
@@ -37,7 +39,7 @@ func Freeze(c *config.Config, command config.Command, listed config.Repository, 
 		return spec, err
 	}
 	spec.Agent, spec.Skills, spec.Limits = agent, skills, about.Narrow(Limits(c))
-	if refusal := objection(c, spec, given.Delivery != nil); refusal != nil {
+	if refusal := objection(c, listed, spec, given.Delivery != nil); refusal != nil {
 		return Refused(spec, *refusal), nil
 	}
 	if spec.Action == request.Review {
@@ -74,12 +76,12 @@ func Refused(spec job.Spec, why job.Ended) job.Spec {
 	return job.Spec{Request: spec.Request, Action: spec.Action, Main: spec.Main, Limits: spec.Limits, Refusal: &why}
 }
 
-func objection(c *config.Config, spec job.Spec, ownList bool) *job.Ended {
+func objection(c *config.Config, listed config.Repository, spec job.Spec, ownList bool) *job.Ended {
 	r := spec.Request
 	size := len(strings.TrimSpace(r.Thread.Title)) + len(strings.TrimSpace(r.Thread.Description)) + len(r.Notes)
 	switch {
 	case !spec.Action.Fits(r.Thread.Kind) && r.Thread.Kind == request.PullRequest:
-		return &job.Ended{Reason: job.WrongThread, Note: "it is for issues; to have a pull request changed, use `address`"}
+		return &job.Ended{Reason: job.WrongThread, Note: "it is for issues; " + addressHint(c, listed)}
 	case !spec.Action.Fits(r.Thread.Kind):
 		return &job.Ended{Reason: job.WrongThread, Note: "it is for pull requests"}
 	case ownList:
@@ -95,6 +97,16 @@ func objection(c *config.Config, spec job.Spec, ownList bool) *job.Ended {
 		return &job.Ended{Reason: job.BadTaskList, Note: fmt.Sprintf("it has %d, and the limit is %d; split the issue", n, maxTasks)}
 	}
 	return nil
+}
+
+// addressHint names the repository's command that changes a pull request.
+func addressHint(c *config.Config, listed config.Repository) string {
+	for _, name := range slices.Sorted(maps.Keys(listed.Commands)) {
+		if c.Commands[name].Action == request.Address {
+			return fmt.Sprintf("to have a pull request changed, use `%s`", name)
+		}
+	}
+	return "pull requests are changed by `address`, which the bot's operator has not enabled here"
 }
 
 func openTasks(markdown string) (tasks []job.Task) {

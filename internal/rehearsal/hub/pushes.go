@@ -59,15 +59,15 @@ func (h *Hub) pushRefusal(ctx context.Context, target *Repository, user *User, c
 		listing, _ := target.Git.Run(ctx, "ls-tree", "-r", commit, ".github/workflows/")
 		return listing
 	}
-	var known string
+	var known strings.Builder
 	branches, _ := target.Git.Run(ctx, "for-each-ref", "--format=%(refname)", "refs/heads")
 	for branch := range strings.FieldsSeq(branches) {
 		if branch != ref {
-			known += workflows(branch) + "\n"
+			known.WriteString(workflows(branch) + "\n")
 		}
 	}
 	for entry := range strings.Lines(workflows(commit)) {
-		if _, path, _ := strings.Cut(strings.TrimSpace(entry), "\t"); !strings.Contains(known, entry) {
+		if _, path, _ := strings.Cut(strings.TrimSpace(entry), "\t"); !strings.Contains(known.String(), entry) {
 			return fmt.Sprintf("refusing to allow a Personal Access Token to create or update workflow `%s` without `workflow` scope", path)
 		}
 	}
