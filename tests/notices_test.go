@@ -134,10 +134,10 @@ func TestFieldStatusOfAProviderThatRefusesTheKey(t *testing.T) {
 	d.write(regexp.MustCompile(`api_key_file = "(.*?)"`).FindStringSubmatch(d.read("minion.toml"))[1], "sk-not-the-right-key")
 	d.ask()
 	d.ask()
-	admin.expectProblem("provider", "The provider of codex turns calls away")
-	expect.Contains(t, admin.awaitPage("/admin/actions/2", "turns calls away"), "401")
+	admin.expectProblem("provider", "The model provider for codex is refusing requests")
+	expect.Contains(t, admin.awaitPage("/admin/actions/2", "is refusing requests"), "401")
 	own := d.person(d.Writer).text("/auth/actions/2")
-	expect.Contains(t, own, "turns calls away")
+	expect.Contains(t, own, "is refusing requests")
 	expect.Lacks(t, own+admin.text("/admin"), "waiting for its turn")
 }
 
@@ -148,7 +148,7 @@ func TestFieldStatusOfAnOutageInTheMiddleOfACall(t *testing.T) {
 	d.ask()
 	admin.awaitPage("/admin", "the request is sent again")
 	expect.Equal(t, "/readyz", admin.get("/readyz").body, "provider\n")
-	expect.Contains(t, admin.text("/admin"), "The provider of codex turns calls away")
+	expect.Contains(t, admin.text("/admin"), "The model provider for codex is refusing requests")
 	admin.edit("/admin/actions/1/stop", "")
 	admin.awaitPage("/admin", "Requests are being served")
 }
@@ -253,15 +253,15 @@ func TestFieldAdmittingNobodyEndsTheOpenJobs(t *testing.T) {
 func TestFieldHeldFixCanBeReadWhole(t *testing.T) {
 	w := newWorld(t).withDashboard()
 	w.addPolicy("careful", saying(abi.AdmitPublication, holding))
-	w.play(model.Script{Run: []string{"seq -f 'package-%060g' 5000 > a.lock", "echo 'rm -r ~' > zz.sh"}, Say: "Done."})
+	w.play(model.Script{Run: []string{"seq -f 'package-%060g' 5000 > a.lock", `printf 'rm -r ~\r\n' > zz.sh`}, Say: "Done."})
 	d := w.serveDashboard()
 	admin := d.administrator()
 	d.Hub.Say(d.Issue, d.Writer, "@minion-bot fix\nKeep the lock file sorted.")
 	page := admin.awaitPage("/admin/actions/1", "waiting for approval")
 	expect.Contains(t, page, "Keep the lock file sorted.", "This diff is cut short", `/files/2"><code>zz.sh`)
-	expect.Equal(t, "zz.sh", admin.get("/admin/actions/1/files/2").body, "rm -r ~\n")
+	expect.Equal(t, "zz.sh", admin.get("/admin/actions/1/files/2").body, `rm -r ~\u{D}`+"\n")
 	expect.Equal(t, "lines of a.lock", strings.Count(admin.get("/admin/actions/1/files/1").body, "\n"), 5000)
-	expect.Contains(t, admin.get("/admin/actions/1/diff").body, "005000\n", "+rm -r ~\n")
+	expect.Contains(t, admin.get("/admin/actions/1/diff").body, "005000\n", `+rm -r ~\u{D}`)
 }
 
 func TestPersonWhoseAccessCannotBeChecked(t *testing.T) {

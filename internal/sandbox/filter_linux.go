@@ -13,7 +13,7 @@ import (
 // deniedCalls fail with EPERM, as they do in a container. No build or test needs them.
 //
 // Unlike a container's profile, the filter allows namespaces and mounts, from which the CLIs build their own
-// sandboxes, and ptrace, which debuggers and sanitizers use.
+// sandboxes, and ptrace, which debuggers use.
 var deniedCalls = []uint32{
 	// Large parts of the kernel that any user can reach.
 	unix.SYS_ADD_KEY, unix.SYS_KEYCTL, unix.SYS_REQUEST_KEY,

@@ -22,12 +22,12 @@ var (
 )
 
 // ignoredFolders are usual lines of a .gitignore, and nobody's commands.
-var ignoredFolders = strings.Fields("bin coverage dist node_modules out target tmp vendor")
+var ignoredFolders = strings.Fields("bin coverage dist logs node_modules out target tmp vendor")
 
 // keywords are what languages put after an @ at the start of a line, with plain words after it.
 var keywords = strings.Fields(`
 	apply charset container counter-style else extend font-face forward function if import include keyframes layer media mixin
-	namespace page property return scope supports tailwind theme use utility
+	namespace page property return scope supports tailwind theme use utility variant
 	class dynamic end implementation interface protocol synthesize available discardable frozen inlinable main objc testable
 	author brief deprecated example file license link note package param returns see since throws type typedef var version
 	behaviour callback derive doc impl moduledoc spec tag

@@ -1,11 +1,14 @@
 package inert
 
 import (
+	"bytes"
 	"html"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/yuin/goldmark/ast"
+	gmtext "github.com/yuin/goldmark/text"
 
 	"github.com/minion-appliance/minion/engine/internal/markdown"
 	"github.com/minion-appliance/minion/internal/text"
@@ -102,4 +105,25 @@ func (w rewriter) cutFoldEnd(block ast.Node) bool {
 	}
 	block.RemoveChild(block, tag)
 	return true
+}
+
+// maxFenceRepairs bounds how often one text is parsed again for [fenceInFold].
+const maxFenceRepairs = 5
+
+// fenceInFold returns where the first code fence starts that lacks a blank line after the tags of its fold, or -1.
+// Such a fence is part of the HTML, which ends at a blank line in the code; the closing fence then opens a new block.
+func fenceInFold(document ast.Node, source []byte) int {
+	for node := document.FirstChild(); node != nil; node = node.NextSibling() {
+		block, isHTML := node.(*ast.HTMLBlock)
+		if !isHTML || !isFold(string(block.Lines().Value(source))) {
+			continue
+		}
+		fences := slices.DeleteFunc(slices.Clone(block.Lines().Sliced(0, block.Lines().Len())), func(line gmtext.Segment) bool {
+			return !bytes.HasPrefix(line.Value(source), []byte("```"))
+		})
+		if len(fences)%2 == 1 {
+			return fences[len(fences)-1].Start
+		}
+	}
+	return -1
 }

@@ -36,8 +36,17 @@ type rewriter struct {
 
 func parse(untrusted, repositoryURL string) (rewriter, ast.Node) {
 	source := []byte(text.VisibleProse(untrusted))
+	document := markdown.Parse(source)
+	for range maxFenceRepairs {
+		at := fenceInFold(document, source)
+		if at < 0 {
+			break
+		}
+		source = slices.Insert(source, at, '\n')
+		document = markdown.Parse(source)
+	}
 	room := 16 * len(source)
-	return rewriter{source, repositoryURL, &room}, markdown.Parse(source)
+	return rewriter{source, repositoryURL, &room}, document
 }
 
 // Markdown returns untrusted without live mentions, images, HTML other than

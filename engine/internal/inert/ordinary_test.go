@@ -68,9 +68,10 @@ func TestFoldsAreAlwaysClosed(t *testing.T) {
 	const fold = "<details><summary>Log</summary>\n\n**text**\n\n</details>"
 	for untrusted, want := range map[string]string{
 		fold + "\n\nafter": fold + "\n\nafter",
-		"<details open>\n<summary><b>Log</b></summary>\n**text**\n</details>": fold,
-		"<details>\n\n<summary>Log</summary>\n\n**text**":                     fold,
-		"<details><summary>Log</summary>\n\n**text**</details>\n\nafter":      fold + "\n\nafter",
+		"<details open>\n<summary><b>Log</b></summary>\n**text**\n</details>":        fold,
+		"<details>\n\n<summary>Log</summary>\n\n**text**":                            fold,
+		"<details><summary>Log</summary>\n\n**text**</details>\n\nafter":             fold + "\n\nafter",
+		"<details>\n<summary>Log</summary>\n```go\na\n\nb\n```\n</details>\n\nafter": "<details><summary>Log</summary>\n\n```go\na\n\nb\n```\n\n</details>\n\nafter",
 		"</details>\n\nafter":                         "after",
 		"> <details>\n\nafter":                        "> <details>\n> \n> </details>\n\nafter",
 		"<details><summary>@ann List<T> #1</summary>": "<details><summary>@·ann List&lt;T&gt; #·1</summary>\n\n</details>",

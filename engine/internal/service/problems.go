@@ -30,10 +30,14 @@ type Problem struct {
 	Partial bool
 
 	blocks func(job.Job) bool // nil if it keeps no queued job from starting
+	stalls func(job.Job) bool // nil if it keeps no running job waiting
 }
 
-// Blocks reports whether the problem keeps a job from starting.
+// Blocks reports whether the problem keeps a job from starting, or from going on.
 func (p Problem) Blocks(j job.Job) bool {
+	if j.State() == job.Running {
+		return p.stalls != nil && p.stalls(j)
+	}
 	return p.blocks != nil && j.State() == job.Queued && p.blocks(j)
 }
 
@@ -193,22 +197,34 @@ func queueProblems(open []job.Job, waiting []string, limit int) []Problem {
 	return []Problem{p}
 }
 
-func repositoryProblems(c *config.Config, unreadable []intake.Unreadable) []Problem {
+func repositoryProblems(c *config.Config, unreadable []intake.Unreadable) (all []Problem) {
 	if len(c.Repositories) == 0 {
 		return []Problem{{
 			Kind: RepositoryProblem, Summary: "No repository is served.", Detail: "Add one under Repositories, or to the configuration file.",
 		}}
-	} else if len(unreadable) == 0 {
-		return nil
 	}
-	var causes []string
+	var closed, causes []string
+	for _, r := range c.Repositories {
+		if r.DenyAll {
+			closed = append(closed, r.Name)
+		}
+	}
 	for _, u := range unreadable {
 		causes = append(causes, u.Repository+": "+u.Cause)
 	}
-	return []Problem{{
-		Kind: RepositoryProblem, Partial: true, Summary: "The last read of a repository failed, so its requests may wait.",
-		Detail: nameSome(causes, "\n"),
-	}}
+	if closed != nil {
+		all = append(all, Problem{
+			Kind: RepositoryProblem, Partial: len(closed) < len(c.Repositories),
+			Summary: "A repository is set to admit nobody.", Detail: nameSome(closed, ", "),
+		})
+	}
+	if causes != nil {
+		all = append(all, Problem{
+			Kind: RepositoryProblem, Partial: len(causes) < len(c.Repositories),
+			Summary: "A repository cannot be read, so its requests wait.", Detail: nameSome(causes, "\n"),
+		})
+	}
+	return all
 }
 
 func commandProblems(c *config.Config) (all []Problem) {

@@ -35,17 +35,19 @@ func TestWhatCountsAsAProblem(t *testing.T) {
 		problems []Problem
 		want     string
 	}{
-		"a full disk":            {hostProblems(nil, errors.New("full"), false), "disk partial=false blocks=true;"},
-		"a rate limit":           {gitHubProblems(intake.Status{}, now.Add(time.Minute), now), "rate_limit partial=false blocks=false;"},
-		"a limit that is over":   {gitHubProblems(intake.Status{}, now.Add(-time.Minute), now), ""},
-		"an offline worker":      {executorProblems(c, []pool.Status{{State: "offline"}}), "executor partial=false blocks=true;"},
-		"a busy worker":          {executorProblems(c, []pool.Status{{State: "offline"}, {State: "busy"}}), ""},
-		"a failed rewording":     {policyProblems([]policy.Failure{{Hook: abi.RenderReply}}), ""},
-		"a repository's budget":  {budgetProblems(c, ledger.Exhausted(now)), "budget partial=true blocks=false;"},
-		"yesterday's budget":     {budgetProblems(c, ledger.Exhausted(now.Add(24*time.Hour))), ""},
-		"the last places":        {queueProblems(make([]job.Job, 4), []string{"a/b#1"}, 5), "queue partial=true blocks=false;"},
-		"no repository":          {repositoryProblems(&config.Config{}, nil), "repository partial=false blocks=false;"},
-		"a post that is put off": {jobProblems([]job.Job{{Waiting: &job.Deferred{Class: job.Outage}}}), "job partial=true blocks=false;"},
+		"a full disk":               {hostProblems(nil, errors.New("full"), false), "disk partial=false blocks=true;"},
+		"a rate limit":              {gitHubProblems(intake.Status{}, now.Add(time.Minute), now), "rate_limit partial=false blocks=false;"},
+		"a limit that is over":      {gitHubProblems(intake.Status{}, now.Add(-time.Minute), now), ""},
+		"an offline worker":         {executorProblems(c, []pool.Status{{State: "offline"}}), "executor partial=false blocks=true;"},
+		"a busy worker":             {executorProblems(c, []pool.Status{{State: "offline"}, {State: "busy"}}), ""},
+		"a failed rewording":        {policyProblems([]policy.Failure{{Hook: abi.RenderReply}}), ""},
+		"a repository's budget":     {budgetProblems(c, ledger.Exhausted(now)), "budget partial=true blocks=false;"},
+		"yesterday's budget":        {budgetProblems(c, ledger.Exhausted(now.Add(24*time.Hour))), ""},
+		"the last places":           {queueProblems(make([]job.Job, 4), []string{"a/b#1"}, 5), "queue partial=true blocks=false;"},
+		"no repository":             {repositoryProblems(&config.Config{}, nil), "repository partial=false blocks=false;"},
+		"nobody is admitted":        {repositoryProblems(&config.Config{Repositories: []config.Repository{{Rule: request.Rule{DenyAll: true}}}}, nil), "repository partial=false blocks=false;"},
+		"the only repository fails": {repositoryProblems(c, []intake.Unreadable{{}}), "repository partial=false blocks=false;"},
+		"a post that is put off":    {jobProblems([]job.Job{{Waiting: &job.Deferred{Class: job.Outage}}}), "job partial=true blocks=false;"},
 	} {
 		expect.Equal(t, name, outline(each.problems), each.want)
 	}
@@ -58,5 +60,25 @@ func TestProviderProblemLastsThroughAProbeAndEndsWithAnAnswer(t *testing.T) {
 	refusals.observe(probing, job.Event{Fact: job.Deferred{Class: job.ProviderDown, Cause: "no credit"}})
 	expect.Equal(t, "the cause", refusals.problems([]job.Job{probing})[0].Detail, "no credit")
 	refusals.observe(probing, job.Event{Fact: job.Metered{}})
+	probing.Outage = false
 	expect.Equal(t, "after an answer", outline(refusals.problems([]job.Job{probing})), "")
+}
+
+func TestProviderProblemOutlastsARestart(t *testing.T) {
+	paused := job.Job{Spec: job.Spec{Main: job.Model{Provider: modelapi.Codex}}, Outage: true, Waiting: &job.Deferred{Cause: "429"}}
+	problems := newProviderRefusals().problems([]job.Job{paused})
+	expect.Equal(t, "problems", len(problems), 1)
+	expect.Equal(t, "its cause, and whether it blocks", fmt.Sprint(problems[0].Detail, problems[0].Blocks(paused)), "429true")
+}
+
+func TestOneJobsAnswerHidesNoOthersWait(t *testing.T) {
+	refusals, model := newProviderRefusals(), job.Model{Provider: modelapi.Codex}
+	waits := job.Job{ID: 1, Spec: job.Spec{Main: model}, Running: true, Calls: []job.Call{{Model: model}}}
+	served := waits
+	served.ID = 2
+	refusals.callWaits(waits.ID, model.Provider, "429")
+	refusals.observe(served, job.Event{Fact: job.Metered{}})
+	problems := refusals.problems([]job.Job{waits, served})
+	expect.Equal(t, "problems", outline(problems), "provider partial=true blocks=false;")
+	expect.Equal(t, "blocked jobs", []bool{problems[0].Blocks(waits), problems[0].Blocks(served)}, []bool{true, false})
 }

@@ -139,7 +139,7 @@ type diffLine struct{ Class, Text string }
 
 func diffLines(diff string) (lines []diffLine) {
 	inHeader := false
-	for line := range strings.Lines(text.Visible(diff)) {
+	for line := range strings.Lines(visibleCode(diff)) {
 		class := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}[line[0]]
 		if inHeader = strings.HasPrefix(line, "diff ") || (inHeader && class != "hunk"); inHeader {
 			class = "file"

@@ -76,7 +76,7 @@ func (v *visit) patchFile() error {
 	for _, commit := range commitsOf(j.Result.Patch) {
 		for _, f := range commit.Files {
 			if strconv.Itoa(f.Number) == v.r.PathValue("number") {
-				fmt.Fprint(v.sendText(), text.Visible(string(f.data)))
+				fmt.Fprint(v.sendText(), visibleCode(string(f.data)))
 				return nil
 			}
 		}
@@ -96,6 +96,9 @@ func (v *visit) wholeDiff() error {
 	} else if diff != "" && isCut(diff) {
 		return refuse(http.StatusUnprocessableEntity, "The diff has over %d MiB. The job's page has a link to each file.", maxDiffBytes>>20)
 	}
-	fmt.Fprint(v.sendText(), text.Visible(diff))
+	fmt.Fprint(v.sendText(), visibleCode(diff))
 	return nil
 }
+
+// visibleCode spells out carriage returns too, which can break a script.
+func visibleCode(code string) string { return text.Visible(strings.ReplaceAll(code, "\r", `\u{D}`)) }
