@@ -86,7 +86,7 @@ func (w *workspace) Collect(ctx context.Context, terms job.FixTerms) (job.Edits,
 	if err != nil {
 		return job.Edits{}, job.Fail(job.BadChange, "read the changes: %w", err)
 	}
-	if len(files) > terms.MaxFiles {
+	if terms.TooMuch(files) {
 		return job.Edits{}, source.TooLarge(terms)
 	}
 	return job.Edits{Files: files, Ignored: summarize(ignored)}, nil

@@ -24,6 +24,15 @@ type FixTerms struct {
 // MaxFileBytes bounds the whole of the files that a fix touches, all of which are stored. MaxBytes counts only the lines that it adds.
 func (t FixTerms) MaxFileBytes() int { return max(16<<20, t.MaxBytes) }
 
+// TooMuch reports whether a fix touches more files, or larger ones, than it may.
+func (t FixTerms) TooMuch(files []File) bool {
+	total := 0
+	for _, f := range files {
+		total += len(f.Data)
+	}
+	return len(files) > t.MaxFiles || total > t.MaxFileBytes()
+}
+
 // Edits are what a model has left in its checkout. They have not been validated.
 type Edits struct {
 	Files []File

@@ -70,35 +70,44 @@ func shapes(size int) map[string]string {
 	}
 }
 
-// checkGrowth fails if a reader's result, or all that it allocates, is out of proportion to the text.
-func checkGrowth(t *testing.T, name, source string) {
-	const maxOutputFactor, maxAllocationFactor, slack = 120, 2500, 1 << 20
+const smallBytes, largeBytes = 4 << 10, 16 << 10
+
+// checkGrowth fails if a reader's result is out of proportion to its text, or if
+// it allocates over eight times as much for a text that is four times as long.
+func checkGrowth(t *testing.T, name, small, large string) {
+	const maxOutputFactor, maxGrowth, slack = 120, 8, 4 << 20
 	for reader, read := range readers {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		size := read(source)
-		runtime.ReadMemStats(&after)
-		allocated := int(after.TotalAlloc - before.TotalAlloc)
-		if size > maxOutputFactor*len(source) || allocated > maxAllocationFactor*len(source)+slack {
-			t.Errorf("%s of %s: %d bytes gave %d, and allocated %d", reader, name, len(source), size, allocated)
+		_, before := measure(read, small)
+		size, after := measure(read, large)
+		if size > maxOutputFactor*len(large) || after > maxGrowth*before+slack {
+			t.Errorf("%s of %s: %d bytes gave %d, and allocated %d; a quarter of that text allocated %d", reader, name, len(large), size, after, before)
 		}
 	}
 }
 
-func TestGrowthIsLinear(t *testing.T) {
-	for name, source := range shapes(growthBytes) {
-		checkGrowth(t, name, source)
-	}
+func measure(read func(string) int, source string) (size, allocated int) {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	size = read(source)
+	runtime.ReadMemStats(&after)
+	return size, int(after.TotalAlloc - before.TotalAlloc)
 }
 
-const growthBytes = 16 << 10
+func TestGrowthIsLinear(t *testing.T) {
+	small := shapes(smallBytes)
+	for name, large := range shapes(largeBytes) {
+		checkGrowth(t, name, small[name], large)
+	}
+}
 
 func FuzzGrowth(f *testing.F) {
 	f.Add("|a", "\n", "|-", "\na")
 	f.Add("1. > ", "![", "*a\n", "](b)")
 	f.Fuzz(func(t *testing.T, a, b, c, d string) {
-		checkGrowth(t, "the repeated parts", fill(growthBytes, a, b, c, d))
-		checkGrowth(t, "the parts", a+b+c+d)
+		if len(a+b+c+d) > smallBytes/64 { // longer parts would not be repeated in proportion
+			return
+		}
+		checkGrowth(t, "the repeated parts", fill(smallBytes, a, b, c, d), fill(largeBytes, a, b, c, d))
 	})
 }
 

@@ -17,7 +17,7 @@ import (
 // Validate refuses files that a fix may not have. They come from a sandbox, so
 // nothing about them is taken on trust. [Staged.CheckSize] does the rest.
 func (c *Change) Validate(files []job.File, terms job.FixTerms) error {
-	total, changed := 0, map[string]job.File{}
+	changed := map[string]job.File{}
 	for _, f := range files {
 		name := string(f.Path)
 		if _, repeated := changed[name]; repeated {
@@ -26,9 +26,9 @@ func (c *Change) Validate(files []job.File, terms job.FixTerms) error {
 		if err := c.checkFile(name, f, terms); err != nil {
 			return err
 		}
-		total, changed[name] = total+len(f.Data), f
+		changed[name] = f
 	}
-	if len(files) > terms.MaxFiles || total > terms.MaxFileBytes() {
+	if terms.TooMuch(files) {
 		return TooLarge(terms)
 	}
 	return c.checkLayout(changed)

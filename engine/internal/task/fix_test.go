@@ -13,13 +13,13 @@ import (
 
 func TestNothingActsOnACommitMessage(t *testing.T) {
 	for written, want := range map[string]string{
-		"cart: 合計を丸める\n\nSee a@example.com, and x[skip] in cfg[ci].":   "cart: 合計を丸める\n\nSee a@example.com, and x[skip] in cfg[ci].",
-		"Fixes #9, closes acme/other#1 and gh-2":         "Fixes # 9, closes acme/other# 1 and gh- 2",
-		"Fixes https://github.com/a/b/issues/1":          "Fixes https:// github.com /a/b/issues/1",
-		"Thank @writer [skip ci] [[CI skip]]":            "Thank @ writer (skip ci) [(CI skip)]",
-		"fixup! x\n\nSigned-off-by: A\nskip-checks:true": "fixup x\n\nSigned-off by: A\nskip checks:true",
-		"x\n---\ndiff --git a/y b/y":                     "x\n ---\n diff --git a/y b/y",
-		"Ring\a":                                         `Ring\u{7}`,
+		"cart: 合計を丸める\n\nSee a@example.com, and x[skip] in cfg[ci].": "cart: 合計を丸める\n\nSee a@example.com, and x[skip] in cfg[ci].",
+		"Fixes #9, closes acme/other#1 and gh-2":                     "Fixes # 9, closes acme/other# 1 and gh- 2",
+		"Fixes https://github.com/a/b/issues/1":                      "Fixes https:// github.com /a/b/issues/1",
+		"Thank @writer [skip ci] [[CI skip]]":                        "Thank @ writer (skip ci) [(CI skip)]",
+		"fixup! x\n\nSigned-off-by: A\nskip-checks:true":             "fixup x\n\nSigned-off by: A\nskip checks:true",
+		"x\n---\ndiff --git a/y b/y":                                 "x\n ---\n diff --git a/y b/y",
+		"Ring\a":                                                     `Ring\u{7}`,
 	} {
 		expect.Equal(t, written, strings.TrimSpace(safeMessage(written)), want)
 	}
