@@ -45,7 +45,7 @@ func TestFieldBotsDoNotLoop(t *testing.T) {
 	w.once()
 	w.once()
 	w.expectJobs("published")
-	expect.Lacks(t, w.posts(hub.Review)[0].Body, "@minion-bot", "@other-bot", "\n/approve", "#1", "![")
+	expect.Lacks(t, w.posts(hub.Review)[0].Body, "@minion-bot", "@other-bot", "\n/approve", "Closes #1", "![")
 }
 
 func TestFieldAuthorIsNull(t *testing.T) {

@@ -107,7 +107,7 @@ func TestRunLeavesUncommittedChangesAlone(t *testing.T) {
 		expect.Lacks(t, prompt+l.outputs()[0], "SECRET", "+two")
 		expect.Contains(t, reviewed.stdout.String(), `One thing.\u{1B}[2J`, "medium a.txt:3 Too long")
 		expect.Contains(t, reviewed.stderr.String(), "$ cd /checkout; cat .env", "1050 tokens")
-		expect.Lacks(t, reviewed.stdout.String()+reviewed.stderr.String(), "\x1b", "\r")
+		expect.Lacks(t, reviewed.stdout.String()+reviewed.stderr.String(), "\x1b", "\r", "new process")
 		expect.Contains(t, l.run("run", "review", "--dry-run"), "+two")
 
 		l.play(model.Script{Run: []string{"echo three >>a.txt"}})
@@ -146,7 +146,7 @@ func TestRunOfOddRepositories(t *testing.T) {
 		expect.Contains(t, l.refusal(append([]string{"run"}, strings.Fields(args)...)...), want)
 	}
 	l.env = append(l.env, "OPENAI_API_KEY=sk-wrong-and-long-enough")
-	expect.Contains(t, l.start("run", "review").wait(1).stderr.String(), "is failed", "401")
+	expect.Contains(t, l.start("run", "review").wait(1).stderr.String(), "ended as failed", "401")
 }
 
 func TestRunsAtOnceBesideAService(t *testing.T) {

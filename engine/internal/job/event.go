@@ -227,7 +227,7 @@ func (f Acknowledged) String() string {
 	return "reacted with 👀"
 }
 
-func (Retried) String() string         { return "trying again" }
+func (Retried) String() string         { return "going on in a new process" }
 func (Recovered) String() string       { return "taken over after a restart" }
 func (WriteIssued) String() string     { return "posting" }
 func (f WriteRejected) String() string { return "GitHub rejected the post: " + f.Cause }

@@ -133,7 +133,7 @@ func (s *Scheduler) Recover() error {
 	}
 	s.inherited = map[job.ID]bool{}
 	for _, j := range s.Journal.Open() {
-		s.inherited[j.ID] = true
+		s.inherited[j.ID] = j.Events > 1 // a local run has accepted its own job by now
 		if fact := j.AfterRestart(time.Now()); fact != nil {
 			if err := s.Journal.Append(j.ID, fact); errors.Is(err, journal.ErrBroken) {
 				return err
