@@ -67,7 +67,9 @@ func TestProviderProblemLastsThroughAProbeAndEndsWithAnAnswer(t *testing.T) {
 func TestProviderProblemOutlastsARestart(t *testing.T) {
 	paused := job.Job{Spec: job.Spec{Main: job.Model{Provider: modelapi.Codex}}, Outage: true, Waiting: &job.Deferred{Cause: "429"}}
 	problems := newProviderRefusals().problems([]job.Job{paused})
-	expect.Equal(t, "problems", len(problems), 1)
+	if len(problems) != 1 {
+		t.Fatalf("%d problems, want 1", len(problems))
+	}
 	expect.Equal(t, "its cause, and whether it blocks", fmt.Sprint(problems[0].Detail, problems[0].Blocks(paused)), "429true")
 }
 
@@ -79,6 +81,8 @@ func TestOneJobsAnswerHidesNoOthersWait(t *testing.T) {
 	refusals.callWaits(waits.ID, model.Provider, "429")
 	refusals.observe(served, job.Event{Fact: job.Metered{}})
 	problems := refusals.problems([]job.Job{waits, served})
-	expect.Equal(t, "problems", outline(problems), "provider partial=true blocks=false;")
+	if got := outline(problems); got != "provider partial=true blocks=false;" {
+		t.Fatalf("the problems are %q, want a partial one of the provider", got)
+	}
 	expect.Equal(t, "blocked jobs", []bool{problems[0].Blocks(waits), problems[0].Blocks(served)}, []bool{true, false})
 }

@@ -185,7 +185,7 @@ type sources struct{ *world }
 
 func (sources) Tend(context.Context, func(int64) bool) error { return nil }
 
-func (sources) Busy(int64) bool { return false }
+func (s sources) Busy(id int64) bool { return s.clock() < s.busyUntil[id] }
 
 func (sources) Borrow(_ context.Context, _ request.Repository, _ string, _ request.Thread, use func(*source.Change) error) error {
 	return use(change)
@@ -232,8 +232,17 @@ func (p provider) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, errNoPower
 	}
 	connected(r)
-	if time.Sleep(upTo(dice, time.Second)); m == limited {
+	time.Sleep(upTo(dice, time.Second))
+	switch {
+	case m == limited:
 		return answer(http.StatusTooManyRequests, http.Header{"Retry-After": {"30"}}, ""), nil
+	case m == longLimit, p.providerDown(call):
+		return answer(http.StatusServiceUnavailable, http.Header{"Retry-After": {"900"}}, ""), nil
+	case m == hidden:
+		return answer(http.StatusNotFound, http.Header{}, ""), nil
+	case m == throttled:
+		const failed = `{"type":"response.failed","response":{"error":{"code":"rate_limit_exceeded","message":"Slow down."}}}`
+		return answer(http.StatusOK, http.Header{"Content-Type": {"text/event-stream"}}, "event: response.failed\ndata: "+failed+"\n\n"), nil
 	}
 	if m != neverReturns && m != failsAfter { // an error before any output is not billed
 		p.locked(func() { p.paid[call]++ })
@@ -272,6 +281,12 @@ func (w *workspace) see(what ...any) {
 	w.world.locked(func() { w.world.seen[fmt.Sprint(what...)] = true })
 }
 
+func (*workspace) request(name string) *http.Request {
+	r := httptest.NewRequest(http.MethodPost, "/v1/responses", strings.NewReader(`{"model":"m","store":false}`))
+	r.Header.Set(callHeader, name)
+	return r
+}
+
 func (w *workspace) Call(ctx context.Context, call executor.Call) (agent.Outcome, error) {
 	if names := commandName.FindAllString(call.Prompt, -1); w.command == "" {
 		w.command = slices.MaxFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) }) // any other is an earlier one, in the thread
@@ -279,9 +294,11 @@ func (w *workspace) Call(ctx context.Context, call executor.Call) (agent.Outcome
 	if task := taskNumber.FindStringSubmatch(call.Prompt); task != nil {
 		w.see("worked on ", w.command, "/", task[1])
 	}
-	r, recorded := httptest.NewRequest(http.MethodPost, "/v1/responses", strings.NewReader(`{"model":"m","store":false}`)), httptest.NewRecorder()
-	r.Header.Set(callHeader, fmt.Sprint(w.command, "/", w.answered))
-	if call.Broker.ServeHTTP(recorded, r); ctx.Err() != nil {
+	recorded := httptest.NewRecorder()
+	if w.world.twoTurns {
+		call.Broker.ServeHTTP(httptest.NewRecorder(), w.request(fmt.Sprint(w.command, "/", w.answered, "/early")))
+	}
+	if call.Broker.ServeHTTP(recorded, w.request(fmt.Sprint(w.command, "/", w.answered))); ctx.Err() != nil {
 		return agent.Outcome{}, context.Cause(ctx)
 	} else if recorded.Code != http.StatusOK {
 		return agent.Outcome{Failure: fmt.Sprint("status ", recorded.Code)}, nil

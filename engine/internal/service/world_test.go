@@ -123,6 +123,12 @@ type world struct {
 	cutsPower func(point string) bool
 	// faultRate is the share of requests that go wrong.
 	faultRate float64
+	// providerDown is asked for each request to the provider, by its name.
+	providerDown func(request string) bool
+	// twoTurns has each call make an early request before the one that is answered.
+	twoTurns bool
+	// busyUntil is how long each repository's mirror is in a long fetch.
+	busyUntil map[int64]time.Duration
 	// script gives members of the answer to a command's nth call, in place of the usual ones.
 	script func(command string, n int) members
 
@@ -152,7 +158,7 @@ func newWorld(seed uint64, repositories int) *world {
 	w := &world{
 		seed: seed, hub: hub.New("https://github.test", ""), now: epoch, forks: map[*hub.Repository]*hub.Repository{},
 		rolls: map[string]int{}, paid: map[string]int{}, pushes: map[string]int{}, seen: map[string]bool{}, cutsPower: func(string) bool { return false },
-		script: func(string, int) members { return nil },
+		script: func(string, int) members { return nil }, providerDown: func(string) bool { return false },
 	}
 	w.disk = &disk{MemFS: vfs.NewStrictMem(), reach: w.reach}
 	w.bot, w.owner, w.writer = w.hub.AddUser(5, "minion-bot"), w.hub.AddUser(77, "acme"), w.hub.AddUser(7, "writer")
