@@ -1,7 +1,8 @@
 GOLANGCI_LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 FUZZTIME ?= 30s
 # The scenarios that make test leaves to make test-long, so as to stay under ten minutes on two cores.
-LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote|Usage|Budget|Browser|Follow|Agent|EveryAction|Run[A-Zs]|Tools|HostileJobs|ChangesThat|SignIn|Edits|Added|Login|JobsThatRefresh)
+MORE_LONG := AnswerThatBreaks|Huge|AuditLimits|Skill|SecurityAudit|Reports|Held|Narrowing|Broken|BadModule|NoAnswer|BlockReason|ResultIsHeld|Replay|Init|CheckSays|CheckWith|WrongCalls|StatusOf|Policies|Person|Choices|Damaged|ProviderDialects|Mentions|Repositories|Setup
+LONG := ^Test(Field|Demo[A-Z]|Lapsed|DefaultLimits|BadSetUp|UnsafeFork|Critic|Policy|Render|Reload|ShellGuard|Remote|Usage|Budget|Browser|Follow|Agent|EveryAction|Run[A-Zs]|Tools|HostileJobs|ChangesThat|SignIn|Edits|Added|Login|JobsThatRefresh|$(MORE_LONG))
 TAGS := soak,fleet,nix,older,vm,dist,live,man
 SIMULATION := ./engine/internal/service
 

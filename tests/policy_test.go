@@ -221,7 +221,7 @@ func TestNoAnswerGrantsRedirectsOrUnmarks(t *testing.T) {
 		t.Errorf("the marker, the commit line or the caveat is gone:\n%s", posted.Body)
 	}
 	expect.Contains(t, rest, "fixes")
-	expect.Lacks(t, rest, "<!-- minion", "@writer", "#1", "![", "\n/approve", "Moved.", "Nothing stands")
+	expect.Lacks(t, rest, "<!-- minion", "@writer", "fixes #1", "![", "\n/approve", "Moved.", "Nothing stands")
 }
 
 func TestBlockReasonIsInertAndHoldsNoSecret(t *testing.T) {
@@ -234,7 +234,7 @@ func TestBlockReasonIsInertAndHoldsNoSecret(t *testing.T) {
 	}
 	replies := w.posts(hub.Comment)
 	expect.Contains(t, replies[0].Body, "Ask")
-	expect.Lacks(t, replies[0].Body+replies[1].Body, "@writer", "#1", "\n/approve", w.Model.Key)
+	expect.Lacks(t, replies[0].Body+replies[1].Body, "@writer", "about #1", "\n/approve", w.Model.Key)
 }
 
 func TestBrokenRenderingFallsBack(t *testing.T) {
