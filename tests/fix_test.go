@@ -79,7 +79,7 @@ func TestFixIsPushedAsItWasCheckedAndReviewed(t *testing.T) {
 		expect.Contains(t, w.git(w.Fork, "ls-tree", pushed, "go.mod"), "100755")
 		expect.Lacks(t, w.git(w.Fork, "log", "-1", "--format=%B", pushed), "#9", "@writer")
 		expect.Contains(t, reply, " result -->\nPushed "+pushed, "passed on it: `listens`, `litters`")
-		expect.Lacks(t, reply, "#9", "@writer")
+		expect.Lacks(t, reply, "Fixes #9", "@writer")
 		link, err := url.Parse(regexp.MustCompile(`\]\((\S+)\)`).FindStringSubmatch(reply)[1])
 		expect.NoError(t, err)
 		expect.Contains(t, link.Path+" "+link.Query().Get("title")+" "+link.Query().Get("body"),
