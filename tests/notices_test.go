@@ -122,8 +122,7 @@ func TestStatusOfARepositoryThatWasReplaced(t *testing.T) {
 	d.Hub.Change(func() { d.Repository.ID++ })
 	d.ask()
 	admin.awaitPage("/admin", "acme/widgets#2: the repository's ID or owner ID does not match its pin")
-	admin.awaitPage("/admin", "A repository cannot be read")
-	expect.Equal(t, "/readyz, for a problem of one repository", admin.get("/readyz").status, http.StatusOK)
+	admin.expectProblem("repository", "A repository cannot be read") // it is the only one
 }
 
 func TestFieldStatusOfAProviderThatRefusesTheKey(t *testing.T) {

@@ -47,6 +47,7 @@ func TestWhatCountsAsAProblem(t *testing.T) {
 		"no repository":             {repositoryProblems(&config.Config{}, nil), "repository partial=false blocks=false;"},
 		"nobody is admitted":        {repositoryProblems(&config.Config{Repositories: []config.Repository{{Rule: request.Rule{DenyAll: true}}}}, nil), "repository partial=false blocks=false;"},
 		"the only repository fails": {repositoryProblems(c, []intake.Unreadable{{}}), "repository partial=false blocks=false;"},
+		"one of two fails":          {repositoryProblems(&config.Config{Repositories: make([]config.Repository, 2)}, []intake.Unreadable{{}}), "repository partial=true blocks=false;"},
 		"a post that is put off":    {jobProblems([]job.Job{{Waiting: &job.Deferred{Class: job.Outage}}}), "job partial=true blocks=false;"},
 	} {
 		expect.Equal(t, name, outline(each.problems), each.want)
